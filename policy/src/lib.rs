@@ -1,0 +1,3 @@
+//! mountguard's rules, as pure functions of plain values.
+
+pub mod device;
