@@ -1,0 +1,130 @@
+use std::collections::BTreeMap;
+
+use proptest::prelude::*;
+use serde_json::json;
+
+use super::*;
+use crate::kubernetes::fixture::{self, Json, seeded};
+
+#[derive(Clone, Debug)]
+enum Event {
+    Apply(Kind, Json),
+    Remove(Kind, Name),
+}
+
+/// Few names, so that events keep hitting the same objects.
+fn name() -> impl Strategy<Value = &'static str> {
+    prop::sample::select(&["a", "b", "c"][..])
+}
+
+fn object() -> impl Strategy<Value = (Kind, Json)> {
+    let pod = (name(), name(), prop::collection::vec((name(), 0..3), 0..3), 0..4).prop_map(
+        |(name, uid, volumes, state)| {
+            let volumes = volumes.into_iter().map(|(id, how)| match how {
+                0 => json!({"awsElasticBlockStore": {"volumeID": format!("vol-{id}")}}),
+                _ => json!({"persistentVolumeClaim": {"claimName": id}}),
+            });
+            let pod =
+                fixture::pod(name).volumes(volumes.collect::<Vec<_>>()).of("StatefulSet", name);
+            let pod = pod.with(json!({"metadata": {"uid": format!("{name}{uid}")}}));
+            match state {
+                0 => pod.terminating(),
+                1 => pod.phase("Succeeded"),
+                _ => pod.running_on("n1"),
+            }
+        },
+    );
+    let volume = (name(), name()).prop_map(|(name, disk)| {
+        fixture::volume(name).spec(json!({"csi": {"volumeHandle": format!("vol-{disk}")}}))
+    });
+    prop_oneof![
+        4 => pod.prop_map(|pod| (Kind::Pod, pod)),
+        2 => volume.prop_map(|volume| (Kind::Volume, volume)),
+        1 => name().prop_map(|name| (Kind::Claim, fixture::claim(name))),
+        1 => name().prop_map(|name| (Kind::Claim, fixture::unbound_claim(name))),
+        1 => (1..3u8, name()).prop_map(|(number, zone)| (Kind::Node, fixture::node(number, zone))),
+        1 => (name(), name()).prop_map(|(name, driver)| (Kind::Class, fixture::class(name, driver))),
+        1 => name().prop_map(|team| (Kind::Namespace, fixture::namespace().label("team", team))),
+    ]
+}
+
+fn name_of(object: &Json) -> Name {
+    object.parse::<Object>().metadata().full_name()
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        3 => object().prop_map(|(kind, object)| Event::Apply(kind, object)),
+        1 => object().prop_map(|(kind, object)| Event::Remove(kind, name_of(&object))),
+    ]
+}
+
+/// The disk that a pod's volume leads to, or else its claim, found by looking through every object.
+fn naive_identity(volume: &serde_json::Value, objects: &BTreeMap<(Kind, Name), Json>) -> String {
+    let Some(claim) = volume["persistentVolumeClaim"]["claimName"].as_str() else {
+        return volume["awsElasticBlockStore"]["volumeID"].to_string();
+    };
+    let bound = objects
+        .get(&(Kind::Claim, Name::new("shop", claim)))
+        .and_then(|claim| claim.0["spec"]["volumeName"].as_str());
+    let volume = bound.and_then(|volume| objects.get(&(Kind::Volume, Name::global(volume))));
+    volume.map_or(claim.into(), |volume| volume.0["spec"]["csi"]["volumeHandle"].to_string())
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_index_equals_a_naive_recomputation(events in prop::collection::vec(event(), 0..40)) {
+        let (mut index, mut objects) = (Cluster::default(), BTreeMap::new());
+        for event in events {
+            match event {
+                Event::Apply(kind, object) => {
+                    index.apply(object.parse());
+                    objects.insert((kind, name_of(&object)), object);
+                }
+                Event::Remove(kind, name) => {
+                    index.remove(kind, &name);
+                    objects.remove(&(kind, name));
+                }
+            }
+        }
+
+        for claim in ["a", "b", "c"] {
+            let wanted = naive_identity(&json!({"persistentVolumeClaim": {"claimName": claim}}), &objects);
+            let holds = |pod: &Json| {
+                pod.0["status"]["phase"] == "Running"
+                    && pod.0["spec"]["volumes"].as_array().unwrap().iter().any(|volume| naive_identity(volume, &objects) == wanted)
+            };
+            let expected: Vec<_> = objects.iter().filter(|(_, pod)| holds(pod)).map(|((_, name), _)| name).collect();
+            let routes = index.routes_to(&Source::Claim(Name::new("shop", claim)));
+            prop_assert_eq!(index.pods_on(&routes).iter().map(|pod| &pod.name).collect::<Vec<_>>(), expected);
+        }
+
+        // Nothing is left over from objects that have gone.
+        let mut rebuilt = Cluster::default();
+        for object in objects.values() {
+            rebuilt.apply(object.parse());
+        }
+        for uid in std::mem::take(&mut index.outlived).keys() {
+            prop_assert!(index.pods.values().any(|pod| pod.uid == *uid));
+        }
+        prop_assert_eq!(index, rebuilt);
+    }
+}
+
+#[test]
+fn a_pod_without_such_volumes_is_not_kept() {
+    let cluster =
+        fixture::cluster(&[fixture::pod("web").volumes(json!([{"name": "tmp", "emptyDir": {}}]))]);
+    assert_eq!(cluster.names(Kind::Pod).len(), 0);
+}
+
+#[test]
+fn null_reads_as_absent() {
+    let pod = json!({"kind": "Pod", "status": null,
+        "metadata": {"name": "a", "labels": null, "annotations": null, "ownerReferences": null, "deletionTimestamp": null},
+        "spec": {"nodeSelector": null, "affinity": null, "securityContext": null,
+                 "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}});
+    assert_eq!(fixture::cluster(&[Json(pod)]).names(Kind::Pod).len(), 1);
+}

@@ -1,0 +1,65 @@
+//! Who holds a volume.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Reservation;
+use crate::kubernetes::consumer::Progress;
+use crate::kubernetes::nodes::Placement;
+use crate::kubernetes::{Cluster, Consumer, Source};
+
+/// How long a pod that no node will take keeps other workloads away.
+const UNSCHEDULABLE_GRACE: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Clone, Copy)]
+pub(super) struct Holder<'a> {
+    pub pod: &'a Arc<Consumer>,
+    /// Its node, or the only one that it can go to.
+    pub node: Option<&'a str>,
+    pub reserved_until: Option<Timestamp>,
+}
+
+/// Those who hold against the newcomer, the furthest along first.
+pub(super) fn holders<'a>(
+    newcomer: &Consumer,
+    routes: &[Source],
+    cluster: &'a Cluster,
+    reserved: &'a [Reservation],
+    now: Timestamp,
+) -> Vec<Holder<'a>> {
+    let stored = cluster.pods_on(routes).into_iter().map(|pod| (pod, None));
+    let reserved = reserved.iter().filter(|Reservation { pod, expires }| {
+        *expires > now
+            && pod.sources.iter().any(|source| routes.contains(source))
+            && cluster.pod(&pod.name).is_none_or(|stored| stored.uid != pod.uid)
+    });
+    let mut holders: Vec<_> = stored
+        .chain(reserved.map(|reservation| (&reservation.pod, Some(reservation.expires))))
+        .filter(|(pod, _)| {
+            pod.name != newcomer.name && (!is_parked(pod, now) || pod.has_controller_of(newcomer))
+        })
+        .map(|(pod, reserved_until)| Holder {
+            pod,
+            node: Placement::of(pod, cluster).only_node(),
+            reserved_until,
+        })
+        .collect();
+    holders.sort_by_key(|holder| {
+        (
+            holder.pod.progress != Progress::Mounted,
+            holder.reserved_until.is_some(),
+            holder.node.is_none(),
+        )
+    });
+    holders
+}
+
+/// Whether the pod may never start.
+fn is_parked(pod: &Consumer, now: Timestamp) -> bool {
+    match pod.progress {
+        Progress::Gated => true,
+        Progress::Unschedulable(since) => now.duration_since(since) > UNSCHEDULABLE_GRACE,
+        Progress::Starting | Progress::Mounted => false,
+    }
+}

@@ -1,0 +1,86 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::kubernetes::fixture::*;
+
+const ROLLOUT: &str = "mountguard.io/rollout";
+
+fn making(kind: &str, template: &Json, spec: Value) -> Json {
+    let template = json!({"template": template.0});
+    let template =
+        if kind == "CronJob" { json!({"jobTemplate": {"spec": template}}) } else { template };
+    Json::new(kind, "shop", "web").spec(template).spec(spec)
+}
+
+fn workload(kind: &str, spec: Value) -> Json {
+    making(kind, &pod("web"), spec)
+}
+
+fn rolling(amounts: impl Into<Value>) -> Json {
+    workload(
+        "Deployment",
+        json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": amounts.into()}}),
+    )
+}
+
+#[test]
+#[rustfmt::skip]
+fn warnings() {
+    let none = || json!({});
+    let two = || json!({"replicas": 2});
+    let mode = |mode: &str| vec![claim("data").annotation("mountguard.io/rwo", mode)];
+    for (row, objects, workload) in [
+        ("one replica, rolling -> Recreate", vec![], workload("Deployment", none())),
+        ("one replica, 99% unavailable -> Recreate", vec![], rolling(json!({"maxUnavailable": "99%"}))),
+        ("one replica, one unavailable -> nothing", vec![], rolling(json!({"maxUnavailable": 1}))),
+        ("one replica, no surge -> nothing", vec![], rolling(json!({"maxSurge": 0}))),
+        ("one replica, Recreate -> nothing", vec![], workload("Deployment", json!({"strategy": {"type": "Recreate"}}))),
+        ("no replica -> nothing", vec![], workload("Deployment", json!({"replicas": 0}))),
+        ("two replicas -> use a StatefulSet", vec![], workload("Deployment", two())),
+        ("two replicas, pinned -> nothing", vec![], making("Deployment", &pod("web").selecting(HOST, "host-1"), two())),
+        ("two replicas, pinned, exclusive -> use a StatefulSet", mode("exclusive"), making("Deployment", &pod("web").on("n1"), two())),
+        ("two replicas with affinity -> nothing", vec![], making("Deployment", &pod("web").beside("web"), two())),
+        ("two replicas with ephemeral claims -> nothing", vec![], making("Deployment", &pod("web").volumes(json!([{"ephemeral": {}}])), two())),
+        ("two replicas on a missing claim -> nothing", vec![], making("Deployment", &pod("web").claiming("later"), two())),
+        ("two replicas, off -> nothing", mode("off"), workload("Deployment", two())),
+        ("two replicas, warn -> can hang on Multi-Attach", mode("warn"), workload("Deployment", two())),
+        ("a StatefulSet of one -> nothing", vec![], workload("StatefulSet", none())),
+        ("a StatefulSet of two -> from volumes to volumeClaimTemplates", vec![], workload("StatefulSet", two())),
+        ("a StatefulSet with a claim template -> nothing", vec![], workload("StatefulSet", json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}))),
+        ("a DaemonSet -> ephemeral", vec![], workload("DaemonSet", none())),
+        ("a DaemonSet on one node -> nothing", mode("exclusive"), making("DaemonSet", &pod("web").selecting(ZONE, "b"), none())),
+        ("a Job -> nothing", vec![], workload("Job", none())),
+        ("a parallel Job -> \"parallelism\":1", vec![], workload("Job", json!({"parallelism": 3}))),
+        ("a parallel Job with one completion -> nothing", vec![], workload("Job", json!({"parallelism": 3, "completions": 1}))),
+        ("a CronJob -> Forbid", vec![], workload("CronJob", none())),
+        ("a CronJob that replaces -> nothing", vec![], workload("CronJob", json!({"concurrencyPolicy": "Replace"}))),
+        ("a parallel CronJob -> {\"jobTemplate\":{\"spec\":{\"parallelism\":1}}}", vec![], workload("CronJob", json!({"jobTemplate": {"spec": {"parallelism": 2}}}))),
+    ] {
+        let warnings = check(&workload.parse(), &cluster(&objects), &Settings::default());
+        match row.rsplit(" -> ").next().unwrap() {
+            "nothing" => assert!(warnings.is_empty(), "{row}: {warnings:?}"),
+            fix => assert!(warnings.len() == 2 && warnings.concat().contains(fix), "{row}: {warnings:?}"),
+        }
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn rollout_recreate() {
+    let asking = |workload: Json| workload.annotation(ROLLOUT, "Recreate");
+    let surging = || rolling(json!({"maxSurge": "25%"}));
+    for (row, objects, workload) in [
+        ("not asked for -> kept", vec![], surging()),
+        ("asked for on the workload -> switched", vec![], asking(surging())),
+        ("asked for on the namespace -> switched", vec![namespace().label(ROLLOUT, "recreate")], surging()),
+        ("the workload opts out -> kept", vec![namespace().label(ROLLOUT, "recreate")], surging().annotation(ROLLOUT, "off")),
+        ("two replicas -> kept", vec![], asking(surging().spec(json!({"replicas": 2})))),
+        ("a shareable volume -> kept", vec![volume("data").spec(json!({"accessModes": ["ReadWriteMany"]}))], asking(surging())),
+    ] {
+        let (cluster, mut patched) = (cluster(&objects), workload.clone());
+        json_patch::patch(&mut patched.0, &mutate(&workload.parse(), &cluster, &Settings::default()).patch).unwrap();
+        let switched = workload.clone().spec(json!({"strategy": {"type": "Recreate", "rollingUpdate": null}}));
+        assert_eq!(patched.0, if row.ends_with("switched") { switched.0 } else { workload.0 }, "{row}");
+        assert!(mutate(&patched.parse(), &cluster, &Settings::default()).patch.is_empty(), "{row}");
+    }
+}
