@@ -1,0 +1,76 @@
+//! The facts of one review: an excerpt of the index, corrected by asking the API server.
+
+use futures::future::try_join_all;
+use mountguard_policy::object::{Kind, Name, Object};
+use mountguard_policy::{Cluster, Consumer};
+
+use super::{Admission, Undecided};
+
+/// Bounds the reads and the reservations that one review can cause. No node attaches this many.
+pub(super) const MAX_VOLUMES: usize = 256;
+
+pub(super) struct Facts<'a> {
+    admission: &'a Admission,
+    pod: &'a Consumer,
+    pub cluster: Cluster,
+}
+
+impl<'a> Facts<'a> {
+    /// A claim is often created moments before its pod, so what the index lacks is read.
+    pub(super) async fn gather(
+        admission: &'a Admission,
+        pod: &'a Consumer,
+    ) -> Result<Self, Undecided> {
+        if pod.sources().len() > MAX_VOLUMES {
+            return Err(Undecided::TooManyVolumes);
+        }
+        let cluster = {
+            let index = admission.index.read();
+            index.has_synced().then(|| index.cluster.excerpt(pod)).ok_or(Undecided::NotSynced)?
+        };
+        let mut facts = Self { admission, pod, cluster };
+        facts.read_needed(|is_present| !is_present).await?;
+        Ok(facts)
+    }
+
+    /// Reads the pod's claims, volumes and namespace, whatever the index says of them.
+    pub(super) async fn refresh(&mut self) -> Result<(), Undecided> {
+        self.read_needed(|_| true).await
+    }
+
+    async fn read_needed(&mut self, is_wanted: fn(bool) -> bool) -> Result<(), Undecided> {
+        let mut asked = Vec::new();
+        // Twice, because a claim that was just read may lead to a volume.
+        for _ in 0..2 {
+            let needed =
+                self.cluster.needed_for(self.pod).filter(|(.., is_present)| is_wanted(*is_present));
+            let wanted: Vec<_> = needed
+                .map(|(kind, name, _)| (kind, name))
+                .filter(|object| !asked.contains(object))
+                .collect();
+            self.read(&wanted).await?;
+            asked.extend(wanted);
+        }
+        if !asked.is_empty() {
+            self.cluster.copy_rivals_of(self.pod, &self.admission.index.read().cluster);
+        }
+        Ok(())
+    }
+
+    /// Replaces these objects with what the API server has, and returns that.
+    pub(super) async fn read(
+        &mut self,
+        objects: &[(Kind, Name)],
+    ) -> Result<Vec<Option<Object>>, Undecided> {
+        let found =
+            try_join_all(objects.iter().map(|(kind, name)| self.admission.api.get(*kind, name)))
+                .await?;
+        for ((kind, name), object) in objects.iter().zip(&found) {
+            match object {
+                Some(object) => self.cluster.apply(object.clone()),
+                None => self.cluster.remove(*kind, name),
+            }
+        }
+        Ok(found)
+    }
+}

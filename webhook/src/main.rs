@@ -1,0 +1,112 @@
+//! mountguard's admission webhook.
+//!
+//! ```text
+//! API server ──watches──> index ──┐
+//!     │                           ├──> policy ──> verdict or patch
+//!     └──────review──> admission ─┘       │
+//!                          └──confirms, reserves and reports through the API server
+//! ```
+
+mod admission;
+mod api;
+mod args;
+mod events;
+mod index;
+mod metrics;
+mod reservation;
+mod server;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::admission::Admission;
+use crate::api::Api;
+use crate::args::Args;
+use crate::events::Events;
+use crate::index::Index;
+use crate::metrics::Metrics;
+use crate::reservation::Leases;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let args = match Args::read() {
+        Ok(args) => args,
+        Err(usage) => return fail(&usage, 2),
+    };
+    match run(args).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => fail(&format!("{error:#}"), 1),
+    }
+}
+
+fn fail(cause: &str, code: u8) -> ExitCode {
+    eprintln!("mountguard-webhook: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "));
+    code.into()
+}
+
+async fn run(args: Args) -> anyhow::Result<()> {
+    // Everything that can be wrong with the set-up fails here, before the first line of log.
+    let tls = server::tls(&args.tls_cert_file, &args.tls_key_file, args.client_ca_file.as_deref())?;
+    let client = api::connect().await?;
+    let listener = server::bind("--listen", args.listen).await?;
+    let admin_listener = server::bind("--admin-listen", args.admin_listen).await?;
+    let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
+
+    tracing_subscriber::fmt()
+        .json()
+        .flatten_event(true)
+        .with_max_level(args.log_level)
+        .with_writer(std::io::stderr)
+        .init();
+    let settings = args.settings();
+    info!(
+        version = env!("CARGO_PKG_VERSION"),
+        listen = %listener.local_addr()?,
+        admin_listen = %admin_listener.local_addr()?,
+        rwo = %settings.rwo,
+        ownership = %settings.ownership,
+        fail_closed = args.fail_closed,
+        "listening"
+    );
+
+    let metrics = Arc::new(Metrics::new());
+    let api = Api::new(client.clone(), args.namespace, metrics.clone());
+    let index = Index::watch(&api);
+    let admission = Admission {
+        leases: Leases::watch(api.clone()),
+        events: Events::start(client, metrics.clone()),
+        index: index.clone(),
+        metrics: metrics.clone(),
+        fail_closed: args.fail_closed,
+        settings,
+        api,
+    };
+
+    let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
+    let admin = server::admin_routes(index, metrics, leaving.clone());
+    tokio::spawn(server::serve(admin_listener, None, admin, CancellationToken::new()));
+    let serving = tokio::spawn(server::serve(
+        listener,
+        Some(tls),
+        server::review_routes(admission),
+        stop.clone(),
+    ));
+
+    let delay = tokio::select! {
+        _ = terminate.recv() => Duration::from_secs(args.shutdown_delay_seconds),
+        _ = interrupt.recv() => Duration::ZERO,
+    };
+    // Reviews keep arriving until the API server has heard that this replica is not ready.
+    info!(delay_seconds = delay.as_secs(), "shutting down");
+    leaving.cancel();
+    tokio::time::sleep(delay).await;
+    stop.cancel();
+    Ok(serving.await?)
+}

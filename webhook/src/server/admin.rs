@@ -1,0 +1,54 @@
+//! Probes and metrics.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use mountguard_policy::object::Kind;
+use tokio_util::sync::CancellationToken;
+
+use crate::api::plural;
+use crate::index::Index;
+use crate::metrics::{Metrics, Resource};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(crate) fn admin_routes(
+    index: Index,
+    metrics: Arc<Metrics>,
+    leaving: CancellationToken,
+) -> Router {
+    let scraped = index.clone();
+    Router::new()
+        .route("/livez", get(async || "ok\n"))
+        .route("/readyz", get(async move || readiness(&index, &leaving)))
+        .route(
+            "/metrics",
+            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], scrape(&scraped, &metrics))),
+        )
+}
+
+/// An outage of the API server leaves us ready. It hits every replica alike, and we can still
+/// answer, and say why we cannot decide.
+fn readiness(index: &Index, leaving: &CancellationToken) -> (StatusCode, &'static str) {
+    if leaving.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if index.read().has_synced() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "the index has not synced yet\n")
+    }
+}
+
+fn scrape(index: &Index, metrics: &Metrics) -> String {
+    let state = index.read();
+    metrics.index_current.set(state.is_current().into());
+    for kind in Kind::ALL {
+        let count = state.cluster.names(kind).len().try_into().unwrap_or(i64::MAX);
+        metrics.index_objects.get_or_create(&Resource { resource: plural(kind) }).set(count);
+    }
+    drop(state);
+    metrics.encode()
+}

@@ -1,0 +1,104 @@
+//! Serving HTTP/1.1, which is what the API server speaks to webhooks.
+
+mod admin;
+mod reviews;
+mod tls;
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, warn};
+
+pub(crate) use self::admin::admin_routes;
+pub(crate) use self::reviews::review_routes;
+pub(crate) use self::tls::tls;
+
+const MAX_CONNECTIONS: u16 = 4096;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than the 90 s for which the API server keeps an idle connection, so that we never close
+/// one as it is being reused.
+const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+pub(crate) async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {flag} {address}"))
+}
+
+/// Serves until `stop`, then finishes the requests in flight.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    stop: CancellationToken,
+) {
+    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS.into()));
+    let accept = async {
+        while let Ok(slot) = slots.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, peer)) => {
+                    let connection = connection(stream, tls.clone(), routes.clone(), stop.clone());
+                    tokio::spawn(async move {
+                        if let Err(error) = connection.await {
+                            debug!(%peer, error = format!("{error:#}"), "connection failed");
+                        }
+                        drop(slot);
+                    });
+                }
+                Err(error) => {
+                    warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_BACKOFF).await;
+                }
+            }
+        }
+    };
+    stop.run_until_cancelled(accept).await;
+    drop(listener);
+    if timeout(DRAIN_TIMEOUT, slots.acquire_many(MAX_CONNECTIONS.into())).await.is_err() {
+        warn!("gave up waiting for open connections");
+    }
+}
+
+async fn connection(
+    stream: TcpStream,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    stream.set_nodelay(true)?;
+    match tls {
+        Some(tls) => {
+            http(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, routes, stop).await
+        }
+        None => http(stream, routes, stop).await,
+    }
+}
+
+async fn http(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    routes: Router,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    let mut connection =
+        pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
+    if let Some(result) = stop.run_until_cancelled(connection.as_mut()).await {
+        return Ok(result?);
+    }
+    connection.as_mut().graceful_shutdown();
+    Ok(connection.await?)
+}

@@ -1,0 +1,126 @@
+//! The routes that the API server calls.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http_body_util::BodyExt;
+use jiff::SignedDuration;
+use tokio::time::{Instant, timeout_at};
+use tracing::warn;
+
+use crate::admission::{Admission, Answer, Review};
+use crate::metrics::{Outcome, Route};
+
+/// The API server takes objects of up to 3 MiB, and a review of an update holds two.
+const MAX_BODY_MIB: usize = 8;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) fn review_routes(admission: Admission) -> Router {
+    Router::new()
+        .route(
+            "/validate",
+            post(async |state, request| {
+                handle("validate", Admission::validate, state, request).await
+            }),
+        )
+        .route(
+            "/mutate",
+            post(async |state, request| handle("mutate", Admission::mutate, state, request).await),
+        )
+        .with_state(Arc::new(admission))
+}
+
+async fn handle(
+    route: &'static str,
+    decide: impl AsyncFn(&Admission, &Review, Instant) -> Answer,
+    State(admission): State<Arc<Admission>>,
+    request: Request,
+) -> Response {
+    let started = Instant::now();
+    let timeout = timeout(request.uri().query());
+    let (outcome, response) = match receive(request.into_body(), started + timeout).await {
+        Ok(review) => {
+            // The rest is for the answer's way back, and for the time before we saw the request.
+            let answer = decide(&admission, &review, started + timeout.mul_f32(0.75)).await;
+            let json = answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+            (answer.outcome(), ([(CONTENT_TYPE, "application/json")], json).into_response())
+        }
+        Err((status, cause)) => {
+            warn!(route, cause, "bad request");
+            ("malformed", (status, cause + "\n").into_response())
+        }
+    };
+    admission.metrics.reviews.get_or_create(&Outcome { route, outcome }).inc();
+    admission
+        .metrics
+        .review_seconds
+        .get_or_create(&Route { route })
+        .observe(started.elapsed().as_secs_f64());
+    response
+}
+
+async fn receive(body: Body, deadline: Instant) -> Result<Review, (StatusCode, String)> {
+    match timeout_at(deadline, read(body)).await {
+        Ok(Ok(Some(bytes))) => Review::parse(&bytes)
+            .map_err(|cause| (StatusCode::BAD_REQUEST, format!("{:.512}", cause.to_string()))),
+        Ok(Ok(None)) => Err((
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body is larger than {MAX_BODY_MIB} MiB"),
+        )),
+        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
+        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
+    }
+}
+
+/// None if the body is too large. It is still read to its end, because a client that is cut off
+/// while it sends sees a reset and not our answer.
+async fn read(mut body: Body) -> Result<Option<Vec<u8>>, axum::Error> {
+    let mut kept = Some(Vec::new());
+    while let Some(frame) = body.frame().await {
+        let chunk = frame?.into_data().unwrap_or_default();
+        kept = kept.filter(|bytes| bytes.len() + chunk.len() <= MAX_BODY_MIB << 20);
+        if let Some(bytes) = &mut kept {
+            bytes.extend_from_slice(&chunk);
+        }
+    }
+    Ok(kept)
+}
+
+/// The API server says how long it will wait, as in `?timeout=2s`.
+fn timeout(query: Option<&str>) -> Duration {
+    let stated =
+        query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
+    let stated =
+        stated.and_then(|text| Duration::try_from(text.parse::<SignedDuration>().ok()?).ok());
+    stated
+        .filter(|timeout| !timeout.is_zero())
+        .map_or(DEFAULT_TIMEOUT, |timeout| timeout.min(MAX_TIMEOUT))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_timeout_comes_from_the_query() {
+        for (query, millis) in [
+            (None, 2000),
+            (Some("timeout=10s"), 10_000),
+            (Some("a=b&timeout=500ms"), 500),
+            (Some("timeout=9999h"), 30_000),
+            (Some("timeout=0s"), 2000),
+            (Some("timeout=-1s"), 2000),
+            (Some("timeout=soon"), 2000),
+        ] {
+            assert_eq!(timeout(query), Duration::from_millis(millis), "{query:?}");
+        }
+    }
+}
