@@ -1,0 +1,118 @@
+//! Whether a device is the disk that a volume ID names.
+//!
+//! `Wrong` pages someone, so it needs an identity and an ID of the same scheme that disagree.
+
+use std::{fmt, path::Path};
+
+use mountguard_policy::device::DeviceName;
+
+use crate::text::Text;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Identity {
+    /// The volume's ID, from the NVMe serial.
+    Ebs(Text),
+    /// The disk's name, from SCSI page 0x83.
+    Gce(Text),
+    /// The image's name.
+    Rbd(Text),
+    /// The backing file.
+    Loop(Text),
+    /// Says where the disk is attached, but not which disk it is.
+    AzureLun(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Verified,
+    Wrong,
+    Unverifiable,
+}
+
+impl Verdict {
+    pub(crate) fn id(self) -> &'static str {
+        match self {
+            Self::Verified => "verified",
+            Self::Wrong => "wrong",
+            Self::Unverifiable => "unverifiable",
+        }
+    }
+
+    fn of(matches: bool) -> Self {
+        if matches { Self::Verified } else { Self::Wrong }
+    }
+}
+
+impl Identity {
+    /// `published` is the name that the volume was attached under, and `is_volume` says whether
+    /// the ledger knows an ID.
+    pub(crate) fn verify(
+        &self,
+        volume: &str,
+        published: Option<&DeviceName>,
+        is_volume: impl Fn(&str) -> bool,
+    ) -> Verdict {
+        let verdict = match self {
+            Self::Ebs(id) => volume.starts_with("vol-").then(|| Verdict::of(**id == *volume)),
+            Self::Gce(name) => gce_disk(volume)
+                .map(|disk| Verdict::of(name.strip_suffix("_regional").unwrap_or(name) == disk)),
+            Self::Rbd(image) if **image == *volume => Some(Verdict::Verified),
+            Self::Rbd(image) => {
+                final_uuid(image).zip(final_uuid(volume)).map(|(a, b)| Verdict::of(a == b))
+            }
+            Self::Loop(file) if file.split('/').any(|part| part == volume) => {
+                Some(Verdict::Verified)
+            }
+            Self::Loop(_) => (self.volume_id())
+                .filter(|id| *id == volume || is_volume(id) || look_alike(id, volume))
+                .map(|id| Verdict::of(id == volume)),
+            Self::AzureLun(lun) => match published {
+                Some(DeviceName::Lun(published)) if published != lun => Some(Verdict::Wrong),
+                _ => None,
+            },
+        };
+        verdict.unwrap_or(Verdict::Unverifiable)
+    }
+
+    /// The ID of the volume that this device is, where the identity holds all of it.
+    pub(crate) fn volume_id(&self) -> Option<&str> {
+        match self {
+            Self::Ebs(id) => Some(id),
+            Self::Loop(file) => Path::new(&**file).file_stem()?.to_str(),
+            Self::Gce(_) | Self::Rbd(_) | Self::AzureLun(_) => None,
+        }
+    }
+}
+
+/// From `projects/P/zones/Z/disks/N` or `projects/P/regions/R/disks/N`.
+fn gce_disk(volume: &str) -> Option<&str> {
+    Some(volume.strip_prefix("projects/")?.rsplit_once("/disks/")?.1)
+}
+
+/// A Ceph volume ID and its image's name end in the same UUID, whatever their prefixes.
+fn final_uuid(text: &str) -> Option<&str> {
+    let uuid = text.get(text.len().checked_sub(36)?..)?;
+    let is_hex = uuid.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    (is_hex && uuid.split('-').map(str::len).eq([8, 4, 4, 4, 12])).then_some(uuid)
+}
+
+/// IDs from one generator: the same prefix, and hexadecimal tails of the same length.
+fn look_alike(a: &str, b: &str) -> bool {
+    fn shape(id: &str) -> Option<(&str, usize)> {
+        let (prefix, tail) = id.split_once('-')?;
+        tail.chars().all(|c| c == '-' || c.is_ascii_hexdigit()).then_some((prefix, tail.len()))
+    }
+    shape(a).is_some_and(|a| Some(a) == shape(b))
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ebs(id) => write!(f, "EBS volume {id}"),
+            Self::Gce(name) => write!(f, "GCE disk {name}"),
+            Self::Rbd(image) => write!(f, "RBD image {image}"),
+            Self::Loop(file) => write!(f, "loop file {file}"),
+            Self::AzureLun(lun) => write!(f, "the Azure disk at LUN {lun}"),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Who holds which device name, and what is mounted where.
+//!
+//! Calls say what should be so, and snapshots of the driver's mount table say what is. `assess`
+//! names the differences. Nothing here does I/O or reads a clock, apart from `file`.
+
+mod assess;
+pub(crate) mod file;
+pub(crate) mod mounts;
+pub(crate) mod names;
+mod reuse;
+mod sightings;
+
+use std::{mem, time::Duration};
+
+use jiff::Timestamp;
+use mountguard_policy::device::DeviceName;
+use serde::{Deserialize, Serialize};
+
+use self::{
+    mounts::Mounts,
+    names::{Hold, Names, Place},
+    reuse::Reuses,
+};
+use crate::{
+    call::{Call, Outcome},
+    findings::Draft,
+    method::Op,
+    text::{Text, VolumeId},
+};
+
+/// What the driver has said about itself. Its callers ask only once, so it is saved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Driver {
+    pub(crate) name: Option<Text>,
+    pub(crate) version: Option<Text>,
+    pub(crate) node: Option<Text>,
+}
+
+/// Work that the ledger leaves to its owner.
+#[derive(Default)]
+pub(crate) struct Pending {
+    pub(crate) save: bool,
+    pub(crate) scan: bool,
+    /// Entries that were still in use when a bound pushed them out.
+    pub(crate) evicted: u64,
+}
+
+pub(crate) struct Ledger {
+    driver: Driver,
+    names: Names,
+    mounts: Mounts,
+    reuses: Reuses,
+    /// Findings that must be raised at once, as their cause may be gone by the next review.
+    news: Vec<Draft>,
+    pub(crate) pending: Pending,
+}
+
+impl Ledger {
+    pub(crate) fn new(reuse_window: Duration) -> Self {
+        Self {
+            driver: Driver::default(),
+            names: Names::default(),
+            mounts: Mounts::default(),
+            reuses: Reuses::new(reuse_window),
+            news: Vec::new(),
+            pending: Pending::default(),
+        }
+    }
+
+    pub(crate) fn driver(&self) -> &Driver {
+        &self.driver
+    }
+
+    pub(crate) fn names(&self) -> &Names {
+        &self.names
+    }
+
+    pub(crate) fn mounts(&self) -> &Mounts {
+        &self.mounts
+    }
+
+    pub(crate) fn node_of(&self, place: &Place) -> Option<Text> {
+        match place {
+            Place::Node => self.driver.node.clone(),
+            Place::Controller(node) => Some(node.clone()),
+        }
+    }
+
+    pub(crate) fn take_news(&mut self) -> Vec<Draft> {
+        mem::take(&mut self.news)
+    }
+
+    pub(crate) fn learn(&mut self, update: impl FnOnce(&mut Driver)) {
+        let before = self.driver.clone();
+        update(&mut self.driver);
+        self.pending.save |= self.driver != before;
+        self.pending.scan |= self.driver != before;
+    }
+
+    pub(crate) fn began(&mut self, call: &Call) {
+        let Some(volume) = &call.subject.volume else { return };
+        if self.mounts.identify(volume) {
+            (self.pending.save, self.pending.scan) = (true, true);
+        }
+        self.pending.evicted += self.mounts.began(call);
+        match (call.method.op(), &call.subject.device_name) {
+            // The name has been handed out already, however this stage ends.
+            (Some(Op::Stage), Some(name)) => {
+                self.notice_reuse(&Place::Node, name, &Hold::new(volume, call.start.wall));
+            }
+            (Some(Op::Detach | Op::Unstage), _) => {
+                self.names.set_releasing(place_of(call).as_ref(), volume, true);
+                self.pending.save = true;
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn ended(&mut self, call: &Call) {
+        let (Some(volume), Some(op), Some(end)) =
+            (&call.subject.volume, call.method.op(), &call.end)
+        else {
+            return;
+        };
+        let (place, now) = (place_of(call), end.at.wall);
+        self.pending.evicted += self.mounts.ended(call);
+        self.pending.save |= !matches!(op, Op::Create | Op::Alter);
+        self.pending.scan |= call.method.is_on_node();
+
+        match (op, end.outcome()) {
+            (Op::Attach | Op::Stage, Outcome::Succeeded) => {
+                if let Some((place, name)) = place.as_ref().zip(call.subject.device_name.as_ref()) {
+                    self.grant(place, name, Hold::new(volume, now));
+                }
+            }
+            (Op::Detach | Op::Unstage | Op::Delete, Outcome::Succeeded) => {
+                self.names.release(place.as_ref(), volume, now);
+            }
+            // A driver without a stage step is done with the device at the last unpublish.
+            (Op::Unpublish, Outcome::Succeeded) => self.release_if_unmounted(volume, now),
+            (Op::Detach | Op::Unstage, Outcome::Failed) => {
+                self.names.set_releasing(place.as_ref(), volume, false);
+            }
+            _ => {}
+        }
+        let troubled = self.reuses.step_ended(call);
+        self.news.extend(troubled.map(|reuse| self.reused(&reuse)));
+    }
+
+    fn grant(&mut self, place: &Place, name: &DeviceName, hold: Hold) {
+        self.notice_reuse(place, name, &hold);
+        // A holder whose release may have happened gives way, unless it is known to be mounted.
+        let is_mounted =
+            |volume: &_| *place == Place::Node && self.mounts.sighting(volume).is_some();
+        self.pending.evicted += self.names.grant(place, name, hold, is_mounted);
+        let conflict =
+            self.names.get(place, name).and_then(|slot| self.conflict(place, name, slot));
+        self.news.extend(conflict);
+    }
+
+    fn notice_reuse(&mut self, place: &Place, name: &DeviceName, hold: &Hold) {
+        let previous =
+            self.names.get(place, name).and_then(|slot| slot.predecessor_of(&hold.volume));
+        let reuse = previous.and_then(|previous| self.reuses.notice(place, name, previous, hold));
+        self.news.extend(reuse.map(|reuse| self.reused(&reuse)));
+    }
+
+    fn release_if_unmounted(&mut self, volume: &VolumeId, now: Timestamp) {
+        if !self.mounts.is_in_use(volume) {
+            self.names.release(Some(&Place::Node), volume, now);
+        }
+    }
+}
+
+/// `None` stands for every node of a controller, as in a detach that names none.
+fn place_of(call: &Call) -> Option<Place> {
+    if call.method.is_on_node() {
+        Some(Place::Node)
+    } else {
+        call.subject.node.clone().map(Place::Controller)
+    }
+}

@@ -1,0 +1,182 @@
+//! The rules: what in the ledger is worth a finding, and how grave it is.
+//!
+//! Only the mount table can make a finding critical. Calls alone may be half of the story.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use mountguard_policy::device::DeviceName;
+
+use super::{
+    Ledger,
+    mounts::{Record, Sighting, State},
+    names::{Place, Slot},
+    reuse::Reuse,
+};
+use crate::{
+    findings::{Draft, Key, Kind, Severity, human},
+    host::identity::Verdict,
+    text::VolumeId,
+};
+
+/// The most volumes that one finding lists.
+const MAX_LISTED: usize = 8;
+
+impl Ledger {
+    /// Lets old facts lapse, then describes all that is wrong now. `hung` is from the call log.
+    pub(crate) fn review(&mut self, hung: &[Draft], now: Timestamp) -> Vec<Draft> {
+        for (call, draft) in hung.iter().filter_map(|draft| Some((draft.call.as_ref()?, draft))) {
+            if call.method.op().is_some() {
+                self.reuses.blame(call, format!("then {}", draft.summary), now);
+            }
+        }
+        self.reuses.expire(now);
+        self.names.expire_conflicts(now);
+
+        let mut drafts = self.shared();
+        drafts.extend(self.reuses.iter().map(|reuse| self.reused(reuse)));
+        drafts
+            .extend(self.names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
+        for (record, sighting) in self.mounts.sightings() {
+            drafts.extend(self.wrong(record, sighting));
+            drafts.extend(self.stale(record, sighting));
+        }
+        drafts
+    }
+
+    pub(super) fn reused(&self, reuse: &Reuse) -> Draft {
+        let Reuse { place, name, previous, next, gap, trouble, .. } = reuse;
+        let (old, new) = (&previous.volume, &next.volume);
+        let mut evidence = vec![
+            match previous.until {
+                Some(until) => format!("{old} released it at {until:.3}"),
+                None => format!("{old} was asked to release it, and no answer confirmed that"),
+            },
+            format!("{new} got it at {:.3}", next.since),
+        ];
+        if let (Some(before), Some(after)) = (previous.diskseq, next.diskseq) {
+            evidence.push(format!("its diskseq went from {before} to {after}"));
+        }
+        evidence.extend(trouble.clone());
+        Draft {
+            key: self.name_key(Kind::NameReused, place, name, vec![new.clone(), old.clone()]),
+            severity: if trouble.is_some() { Severity::Warning } else { Severity::Info },
+            summary: format!("{name} went to {new} {} after {old} left it", human(*gap)),
+            evidence,
+            call: None,
+        }
+    }
+
+    /// Two volumes on one kernel name are `shared`'s to report.
+    pub(super) fn conflict(&self, place: &Place, name: &DeviceName, slot: &Slot) -> Option<Draft> {
+        let ([.., before, latest], false) =
+            (&slot.holders[..], matches!(name, DeviceName::Kernel(_)))
+        else {
+            return None;
+        };
+        let holders = || slot.holders.iter().rev();
+        let mounted: Vec<_> = (holders().filter(|_| *place == Place::Node))
+            .filter_map(|hold| {
+                Some(mounted_from(&hold.volume, self.mounts.sighting(&hold.volume)?))
+            })
+            .collect();
+        let is_confirmed = mounted.len() > 1;
+
+        let mut evidence: Vec<_> =
+            holders().map(|hold| format!("{} got it at {:.3}", hold.volume, hold.since)).collect();
+        match place {
+            _ if is_confirmed => evidence.extend(mounted),
+            Place::Node => evidence.push("the mount table does not confirm it".to_owned()),
+            Place::Controller(_) => {
+                evidence
+                    .push("unconfirmed: a detach may have gone through another replica".to_owned());
+            }
+        }
+        let volumes = holders().map(|hold| hold.volume.clone()).collect();
+        Some(Draft {
+            key: self.name_key(Kind::NameConflict, place, name, volumes),
+            severity: if is_confirmed { Severity::Critical } else { Severity::Warning },
+            summary: format!("{name} went to {} while {} held it", latest.volume, before.volume),
+            evidence,
+            call: None,
+        })
+    }
+
+    fn shared(&self) -> Vec<Draft> {
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        for (record, sighting) in self.mounts.sightings() {
+            if let Some(device) = &sighting.mounted.device {
+                let source = (&device.number, &sighting.mounted.root, &device.name);
+                users.entry(source).or_default().push((&record.volume, sighting));
+            }
+        }
+        let describe = |((_, root, device), mut users): (_, Vec<(&VolumeId, &Sighting)>)| {
+            let mut seen = BTreeSet::new();
+            users.retain(|(volume, _)| seen.len() < MAX_LISTED && seen.insert(*volume));
+            users.sort_by_key(|(volume, _)| *volume);
+            let [(first, _), (second, _), ..] = users[..] else { return None };
+            Some(Draft {
+                key: self.key(Kind::DeviceShared, seen.into_iter().cloned().collect()),
+                severity: Severity::Critical,
+                summary: format!("{first} and {second} are both mounted from {root} on {device}"),
+                evidence: users.iter().map(|(volume, at)| mounted_from(volume, at)).collect(),
+                call: None,
+            })
+        };
+        users.into_iter().filter_map(describe).collect()
+    }
+
+    fn wrong(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+        let device =
+            sighting.mounted.device.as_ref().filter(|_| sighting.verdict == Verdict::Wrong)?;
+        let (volume, identity) = (&record.volume, device.identity.as_ref()?);
+        let owner = identity.volume_id().and_then(VolumeId::new);
+        let mut evidence = vec![
+            mounted_from(volume, sighting),
+            format!("sysfs says {} is {identity}", device.name),
+        ];
+        evidence.extend(record.device_name.iter().map(|name| format!("it was attached as {name}")));
+        Some(Draft {
+            key: self.key(Kind::WrongDevice, [volume.clone()].into_iter().chain(owner).collect()),
+            severity: Severity::Critical,
+            summary: format!("{volume} is mounted from the wrong disk: {identity}"),
+            evidence,
+            call: None,
+        })
+    }
+
+    fn stale(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+        let volume = &record.volume;
+        (record.state == State::Unstaged && !record.busy).then(|| Draft {
+            key: self.key(Kind::StaleMount, vec![volume.clone()]),
+            severity: Severity::Warning,
+            summary: format!("{volume} is still mounted after it was unstaged"),
+            evidence: vec![
+                format!("NodeUnstageVolume succeeded at {:.3}", record.since),
+                mounted_from(volume, sighting),
+            ],
+            call: None,
+        })
+    }
+
+    fn key(&self, kind: Kind, volumes: Vec<VolumeId>) -> Key {
+        Key::new(kind, self.driver.node.clone(), volumes)
+    }
+
+    fn name_key(
+        &self,
+        kind: Kind,
+        place: &Place,
+        name: &DeviceName,
+        volumes: Vec<VolumeId>,
+    ) -> Key {
+        Key { device_name: Some(name.clone()), ..Key::new(kind, self.node_of(place), volumes) }
+    }
+}
+
+fn mounted_from(volume: &VolumeId, Sighting { mounted, .. }: &Sighting) -> String {
+    match &mounted.device {
+        Some(device) => format!("{volume} is mounted from {} at {}", device.name, mounted.path),
+        None => format!("{volume} is mounted at {}", mounted.path),
+    }
+}

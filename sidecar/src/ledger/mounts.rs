@@ -1,0 +1,206 @@
+//! Which volume should be at which path on this node, going by the calls.
+
+use hashlink::LinkedHashMap;
+use jiff::Timestamp;
+use mountguard_policy::device::DeviceName;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    call::{Call, Outcome},
+    host::{Mounted, identity::Verdict},
+    method::Op,
+    text::{self, Text, VolumeId},
+};
+
+/// Staging and target paths together.
+const MAX_PATHS: usize = 2048;
+/// Starts the stand-in ID of a volume that is known only by the hash in its staging path.
+const UNNAMED: &str = "sha256:";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum State {
+    /// The call that mounts it has not succeeded yet, so whatever is there is not judged.
+    Mounting,
+    Staged,
+    Published,
+    /// Kept until the mount table agrees.
+    Unstaged,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) volume: VolumeId,
+    pub(crate) state: State,
+    pub(crate) since: Timestamp,
+    /// From `publish_context`.
+    pub(super) device_name: Option<DeviceName>,
+    /// The disk to expect, where that is not `volume`.
+    pub(super) disk: Option<VolumeId>,
+    /// Only then does absence mean anything: staging a raw block volume mounts nothing.
+    pub(super) was_mounted: bool,
+    /// From the latest snapshot. All sightings are from the same one.
+    #[serde(skip)]
+    pub(crate) sighting: Option<Sighting>,
+    /// A call is working on this path.
+    #[serde(skip)]
+    pub(super) busy: bool,
+    /// It is older than the snapshot being taken, which therefore applies to it.
+    #[serde(skip)]
+    pub(super) planned: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Sighting {
+    pub(crate) mounted: Mounted,
+    pub(crate) verdict: Verdict,
+}
+
+impl Record {
+    pub(super) fn new(volume: VolumeId, state: State, since: Timestamp) -> Self {
+        Self {
+            volume,
+            state,
+            since,
+            device_name: None,
+            disk: None,
+            was_mounted: false,
+            sighting: None,
+            busy: false,
+            planned: false,
+        }
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        matches!(self.state, State::Staged | State::Published)
+    }
+}
+
+/// By path, least recently changed first.
+#[derive(Default)]
+pub(crate) struct Mounts {
+    pub(super) records: LinkedHashMap<Text, Record>,
+    may_have_unnamed: bool,
+}
+
+pub(super) fn unnamed(volume_hash: &str) -> Option<VolumeId> {
+    VolumeId::new(&format!("{UNNAMED}{volume_hash}"))
+}
+
+pub(super) fn is_unnamed(volume: &VolumeId) -> bool {
+    volume.as_str().starts_with(UNNAMED)
+}
+
+/// Inline volumes are left out: many of them may rightly be one directory of the host.
+fn mount_of(call: &Call) -> Option<(&Text, &VolumeId)> {
+    let subject = &call.subject;
+    subject.path.as_ref().zip(subject.volume.as_ref()).filter(|_| !subject.ephemeral)
+}
+
+impl Mounts {
+    pub(crate) fn of(&self, volume: &VolumeId) -> impl Iterator<Item = &Record> {
+        self.records.values().filter(move |record| record.volume == *volume)
+    }
+
+    pub(crate) fn sighting(&self, volume: &VolumeId) -> Option<&Sighting> {
+        self.records.values().filter(|r| r.volume == *volume).find_map(|r| r.sighting.as_ref())
+    }
+
+    pub(crate) fn sightings(&self) -> impl Iterator<Item = (&Record, &Sighting)> {
+        self.records.values().filter_map(|record| Some((record, record.sighting.as_ref()?)))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.records.is_empty()
+    }
+
+    pub(super) fn is_in_use(&self, volume: &VolumeId) -> bool {
+        self.of(volume).any(Record::is_in_use)
+    }
+
+    /// Gives an unnamed volume its ID, and returns whether there was one.
+    pub(super) fn identify(&mut self, volume: &VolumeId) -> bool {
+        if !self.may_have_unnamed {
+            return false;
+        }
+        let stand_in = unnamed(&text::sha256(volume.as_str()));
+        let mut found = false;
+        for record in self.records.values_mut().filter(|r| Some(&r.volume) == stand_in.as_ref()) {
+            record.volume = volume.clone();
+            found = true;
+        }
+        self.may_have_unnamed = self.records.values().any(|record| is_unnamed(&record.volume));
+        found
+    }
+
+    /// This and `ended` return how many mounts had to be forgotten.
+    pub(super) fn began(&mut self, call: &Call) -> u64 {
+        let Some((path, volume)) = mount_of(call) else { return 0 };
+        match (self.records.get_mut(path), call.method.op()) {
+            (Some(record), _) if record.volume == *volume => record.busy = true,
+            (_, Some(Op::Stage | Op::Publish)) => {
+                let record = Record::new(volume.clone(), State::Mounting, call.start.wall);
+                return self.insert(path.clone(), record);
+            }
+            _ => {}
+        }
+        0
+    }
+
+    pub(super) fn ended(&mut self, call: &Call) -> u64 {
+        let (Some((path, volume)), Some(end)) = (mount_of(call), &call.end) else { return 0 };
+        let mut before = None;
+        if let Some(record) = self.records.get_mut(path).filter(|record| record.volume == *volume) {
+            record.busy = false;
+            before = Some(record.state);
+            if end.outcome() == Outcome::Succeeded {
+                // A repeat may have mounted it anew, after the snapshot and under another name.
+                record.planned = false;
+                record.device_name.clone_from(&call.subject.device_name);
+                record.disk.clone_from(&call.subject.disk);
+            }
+        }
+        let state = match (call.method.op(), end.outcome()) {
+            (Some(Op::Stage), Outcome::Succeeded) => Some(State::Staged),
+            (Some(Op::Publish), Outcome::Succeeded) => Some(State::Published),
+            (Some(Op::Unstage), Outcome::Succeeded) => Some(State::Unstaged),
+            (Some(Op::Unpublish), Outcome::Succeeded) => None,
+            _ => before.filter(|state| *state != State::Mounting),
+        };
+        match state {
+            _ if state == before => {}
+            None => drop(self.records.remove(path)),
+            // A late unstage must not take the path from the volume that has it now.
+            Some(State::Unstaged) if before.is_none() && self.records.contains_key(path) => {}
+            Some(state) => {
+                let record = Record {
+                    device_name: call.subject.device_name.clone(),
+                    disk: call.subject.disk.clone(),
+                    ..Record::new(volume.clone(), state, end.at.wall)
+                };
+                return self.insert(path.clone(), record);
+            }
+        }
+        0
+    }
+
+    pub(super) fn insert(&mut self, path: Text, record: Record) -> u64 {
+        self.may_have_unnamed |= is_unnamed(&record.volume);
+        self.records.insert(path, record);
+        if self.records.len() <= MAX_PATHS {
+            return 0;
+        }
+        // Make room first among those that only wait for a snapshot to confirm their end.
+        self.forget_unseen_unstaged();
+        let mut evicted = 0;
+        while self.records.len() > MAX_PATHS - MAX_PATHS / 8 {
+            evicted += u64::from(self.records.pop_front().is_some());
+        }
+        evicted
+    }
+
+    pub(super) fn forget_unseen_unstaged(&mut self) {
+        self.records
+            .retain(|_, record| record.state != State::Unstaged || record.sighting.is_some());
+    }
+}

@@ -1,0 +1,123 @@
+//! Relays a CSI driver's socket, times its calls and watches its devices.
+//!
+//! Data flows one way, across two threads:
+//!
+//! ```text
+//! relay thread                   observer thread
+//! relay -> decode -> inbox  ==>  observer -> calls, ledger -> findings -> serve
+//!                                              host ----^
+//! ```
+//!
+//! The relay thread forwards bytes and then decodes a copy. It never waits for the observer, logs
+//! nothing and writes no file, so nothing to the right of the inbox can fail or delay a call.
+
+mod call;
+mod calls;
+mod config;
+mod decode;
+mod driver;
+mod fault;
+mod findings;
+mod host;
+mod inbox;
+mod ledger;
+mod method;
+mod observer;
+mod relay;
+mod serve;
+#[cfg(test)]
+mod testing;
+mod text;
+
+use std::{
+    io,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
+
+use tokio::{
+    runtime,
+    signal::unix::{SignalKind, signal},
+    task::LocalSet,
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{filter::Targets, prelude::*};
+
+pub use crate::config::{Config, ConfigError};
+#[cfg(feature = "fuzzing")]
+pub use crate::decode::fuzz;
+use crate::inbox::Inbox;
+
+/// How long the observer gets to save its state once the relay has stopped.
+const LAST_SAVE: Duration = Duration::from_secs(3);
+
+/// Why the sidecar could not start. Once it has, only a signal stops it.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error("cannot start: {0}")]
+    Runtime(#[from] io::Error),
+}
+
+/// Runs the sidecar until SIGTERM or SIGINT, and then until the calls in flight have ended.
+pub fn run(config: Config) -> Result<(), StartError> {
+    config.check()?;
+    log_as_json(config.log_level);
+
+    let relay_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let (mut terminate, mut interrupt) = {
+        let _context = relay_runtime.enter();
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?)
+    };
+
+    let config = Arc::new(config);
+    let inbox = Arc::new(Inbox::default());
+    let relay_stopped = CancellationToken::new();
+    let observer_stopped = spawn_observer(config.clone(), inbox.clone(), relay_stopped.clone())?;
+
+    let signalled = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    LocalSet::new().block_on(&relay_runtime, relay::run(&config, inbox, signalled));
+
+    relay_stopped.cancel();
+    // Not a join: a stuck disk must not keep the pod from ending.
+    let _ = observer_stopped.recv_timeout(LAST_SAVE);
+    Ok(())
+}
+
+fn spawn_observer(
+    config: Arc<Config>,
+    inbox: Arc<Inbox>,
+    stop: CancellationToken,
+) -> io::Result<mpsc::Receiver<()>> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_all()
+        // One each for the mount table, the node's resources and the state file.
+        .max_blocking_threads(3)
+        .build()?;
+    let (stopped, on_stopped) = mpsc::channel();
+    thread::Builder::new().name("observer".to_owned()).spawn(move || {
+        runtime.block_on(observer::run(config, inbox, stop));
+        let _ = stopped.send(());
+    })?;
+    Ok(on_stopped)
+}
+
+/// Only our own events, at any level: a library's trace could show a caller's bytes.
+fn log_as_json(level: tracing::Level) {
+    let json = tracing_subscriber::fmt::layer()
+        .json()
+        .flatten_event(true)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(io::stderr);
+    let ours = Targets::new().with_target(module_path!(), level);
+    // It fails only if the program that embeds us has set up its own logging.
+    let _ = tracing_subscriber::registry().with(json).with(ours).try_init();
+}

@@ -1,0 +1,200 @@
+//! All that the sidecar knows, and how each event changes it. The clock is passed in.
+
+mod announce;
+mod tasks;
+
+use std::sync::Arc;
+
+use tokio::sync::broadcast;
+
+pub(crate) use self::tasks::{Shared, run};
+use crate::{
+    call::{Call, CallId, End, Moment, Reply},
+    calls::{log::CallLog, stalls::Stalls, stats::Stats, timeline::Timelines},
+    config::Config,
+    fault::{Fault, Faults},
+    findings::{Draft, Finding, Findings, Key, Kind, Severity},
+    host::{
+        resources::Resource,
+        scan::{ScanError, Snapshot},
+    },
+    inbox::{self, Batch, Event, RelayStatus},
+    ledger::Ledger,
+};
+
+/// How far a watcher may fall behind before it misses something.
+const WATCH_BUFFER: usize = 1024;
+
+#[derive(Clone)]
+pub(crate) enum Update {
+    Call(Arc<Call>),
+    Finding(Arc<Finding>),
+}
+
+pub(crate) struct Observer {
+    config: Arc<Config>,
+    pub(crate) started: Moment,
+    pub(crate) log: CallLog,
+    pub(crate) stats: Stats,
+    pub(crate) timelines: Timelines,
+    stalls: Stalls,
+    pub(crate) ledger: Ledger,
+    pub(crate) findings: Findings,
+    pub(crate) faults: Faults,
+    pub(crate) relay: RelayStatus,
+    /// Why the last scan failed.
+    pub(crate) mount_table_error: Option<String>,
+    /// With the evidence.
+    pub(crate) shortages: Vec<(Resource, String)>,
+    pub(crate) updates: broadcast::Sender<Update>,
+}
+
+impl Observer {
+    pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
+        Self {
+            started: now,
+            log: CallLog::default(),
+            stats: Stats::default(),
+            timelines: Timelines::default(),
+            stalls: Stalls::default(),
+            ledger: Ledger::new(config.reuse_window),
+            findings: Findings::default(),
+            faults: Faults::default(),
+            relay: RelayStatus::default(),
+            mount_table_error: Some(ScanError::NoDriver.to_string()),
+            shortages: Vec::new(),
+            updates: broadcast::Sender::new(WATCH_BUFFER),
+            config,
+        }
+    }
+
+    pub(crate) fn receive(&mut self, batch: Batch, now: Moment) {
+        if batch.dropped > 0 {
+            let cause = format!("calls went unobserved: over {} were queued", inbox::CAPACITY);
+            self.faults.record(Fault::Overload, batch.dropped, cause, now.mono);
+        }
+        announce::relay(self.relay, batch.relay, &self.config);
+        let driver = |status: RelayStatus| (status.driver_reachable, status.driver_pid);
+        self.ledger.pending.scan |= driver(self.relay) != driver(batch.relay);
+        self.relay = batch.relay;
+
+        let mut volumes_changed = false;
+        for event in batch.events {
+            match event {
+                Event::Began(call) => self.began(*call),
+                Event::Ended(id, end, reply) => volumes_changed |= self.ended(id, end, reply),
+                Event::Fault(fault, cause) => self.fault(fault, cause, now),
+            }
+            self.raise_news(now);
+        }
+        if volumes_changed {
+            self.review(now);
+        }
+    }
+
+    pub(crate) fn fault(&mut self, fault: Fault, cause: String, now: Moment) {
+        self.faults.record(fault, 1, cause, now.mono);
+    }
+
+    pub(crate) fn scanned(&mut self, scan: Result<Snapshot, ScanError>, now: Moment) {
+        match scan {
+            Ok(snapshot) => {
+                self.mount_table_error = None;
+                self.ledger.apply(&snapshot, now.wall);
+                self.raise_news(now);
+                self.review(now);
+            }
+            Err(ScanError::Changed) => self.ledger.pending.scan = true,
+            Err(error) => {
+                // A controller has no use for the table, and a missing driver is reported as such.
+                if !self.ledger.mounts().is_empty() && !matches!(error, ScanError::NoDriver) {
+                    self.fault(Fault::MountTable, error.to_string(), now);
+                }
+                self.mount_table_error = Some(error.to_string());
+                self.ledger.scan_failed();
+            }
+        }
+    }
+
+    /// Brings the findings up to date.
+    pub(crate) fn review(&mut self, now: Moment) {
+        let mut drafts = self.stalls.review(&self.log, &self.config, now);
+        drafts.extend(self.ledger.review(&drafts, now.wall));
+        drafts.extend(self.shortages.iter().map(|(resource, evidence)| Draft {
+            key: Key {
+                detail: Some(resource.id().into()),
+                ..Key::new(Kind::NodeExhausted, self.ledger.driver().node.clone(), Vec::new())
+            },
+            severity: Severity::Warning,
+            summary: format!("the node is nearly out of {}", resource.id().replace('-', " ")),
+            evidence: vec![evidence.clone()],
+            call: None,
+        }));
+        for finding in self.findings.reconcile(drafts, now.wall) {
+            self.publish(Update::Finding(Arc::new(finding)));
+        }
+
+        let evicted = std::mem::take(&mut self.ledger.pending.evicted);
+        if evicted > 0 {
+            let cause = "the ledger is full and forgot its oldest entries".to_owned();
+            self.faults.record(Fault::LedgerFull, evicted, cause, now.mono);
+        }
+    }
+
+    fn began(&mut self, mut call: Call) {
+        if call.method.is_on_node() {
+            call.subject.node.clone_from(&self.ledger.driver().node);
+        }
+        self.stats.began(&call);
+        self.timelines.began(&call);
+        let call = Arc::new(call);
+        self.log.began(call.clone());
+        self.ledger.began(&call);
+        self.publish(Update::Call(call));
+    }
+
+    /// Returns whether the call was one that changes a volume.
+    fn ended(&mut self, id: CallId, end: End, reply: Option<Reply>) -> bool {
+        let Some(mut call) = self.log.take_in_flight(id) else { return false };
+        call.end = Some(end);
+        match reply {
+            Some(Reply::Created(volume)) => call.subject.volume = Some(volume),
+            Some(Reply::Attached(name)) => call.subject.device_name = Some(name),
+            Some(Reply::Node(id)) => self.ledger.learn(|driver| driver.node = Some(id)),
+            Some(Reply::Plugin { name, version }) => {
+                self.ledger.learn(|driver| (driver.name, driver.version) = (Some(name), version));
+            }
+            None => {}
+        }
+        call.blocked_by = self.stalls.blocker(&call, &self.log);
+
+        let call = Arc::new(call);
+        self.log.ended(call.clone());
+        self.stats.ended(&call);
+        self.timelines.ended(&call);
+        self.stalls.ended(&call);
+        self.ledger.ended(&call);
+        self.publish(Update::Call(call.clone()));
+        call.method.op().is_some()
+    }
+
+    fn raise_news(&mut self, now: Moment) {
+        for draft in self.ledger.take_news() {
+            if let Some(finding) = self.findings.raise(draft, now.wall) {
+                self.publish(Update::Finding(Arc::new(finding)));
+            }
+        }
+    }
+
+    fn publish(&self, update: Update) {
+        match &update {
+            Update::Call(call) => announce::call(call, self.config.slow_after),
+            Update::Finding(finding) => announce::finding(finding),
+        }
+        // It fails when nobody watches.
+        let _ = self.updates.send(update);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,236 @@
+//! The observer thread: the loops that feed the `Observer` and save its ledger.
+
+use std::{
+    mem,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{
+    sync::Notify,
+    task::spawn_blocking,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::Observer;
+use crate::{
+    call::Moment,
+    config::Config,
+    driver,
+    fault::Fault,
+    host::{
+        resources::Resource,
+        scan::{ScanError, scan},
+    },
+    inbox::Inbox,
+    ledger::file::StateFile,
+    serve,
+    text::field,
+};
+
+/// Events gather for this long, so that a busy relay seldom pays to wake this thread.
+const GATHER: Duration = Duration::from_millis(5);
+/// How often time alone is given the chance to raise or clear a finding.
+const REVIEW: Duration = Duration::from_secs(1);
+const MIN_REST: Duration = Duration::from_millis(50);
+const MAX_REST: Duration = Duration::from_secs(5);
+
+/// The observer, for the loops here and for the servers.
+pub(crate) struct Shared {
+    pub(crate) config: Arc<Config>,
+    observer: Mutex<Observer>,
+    scan_wanted: Notify,
+    save_wanted: Notify,
+}
+
+impl Shared {
+    pub(crate) fn new(config: Arc<Config>) -> Self {
+        let observer = Mutex::new(Observer::new(config.clone(), Moment::now()));
+        Self { config, observer, scan_wanted: Notify::new(), save_wanted: Notify::new() }
+    }
+
+    pub(crate) fn read(&self) -> MutexGuard<'_, Observer> {
+        self.observer.lock()
+    }
+
+    pub(crate) fn fault(&self, fault: Fault, cause: String) {
+        self.update(|observer, now| observer.fault(fault, cause, now));
+    }
+
+    /// A panic in `change` is counted, and the loop that called goes on.
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Observer, Moment)) {
+        let (observer, now) = (&mut *self.observer.lock(), Moment::now());
+        if catch_unwind(AssertUnwindSafe(|| change(observer, now))).is_err() {
+            observer.fault(Fault::Panic, "the observer panicked".to_owned(), now);
+        }
+        if mem::take(&mut observer.ledger.pending.scan) {
+            self.scan_wanted.notify_one();
+        }
+        if mem::take(&mut observer.ledger.pending.save) {
+            self.save_wanted.notify_one();
+        }
+    }
+
+    fn drain(&self, inbox: &Inbox) {
+        self.update(|observer, now| observer.receive(inbox.take(), now));
+    }
+}
+
+pub(crate) async fn run(config: Arc<Config>, inbox: Arc<Inbox>, stop: CancellationToken) {
+    let upstream = config.upstream.display();
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), %upstream, "starting: waiting for the driver");
+    let shared = Arc::new(Shared::new(config.clone()));
+    let file = config.state_dir.as_deref().map(StateFile::within);
+    if let Some(file) = &file {
+        restore(&shared, file);
+    }
+
+    let observing = async {
+        let loops = async {
+            tokio::join!(
+                receive(&shared, &inbox),
+                review(&shared, &inbox),
+                watch_mounts(&shared, &inbox),
+                watch_node(&shared),
+                serve::run(shared.clone()),
+            )
+        };
+        stop.run_until_cancelled(loops).await;
+        shared.drain(&inbox);
+    };
+    // One writer at a time: a save that is under way finishes before the last one.
+    tokio::join!(observing, keep_saved(&shared, file.as_ref(), &stop));
+    if let Some(file) = &file {
+        save(&shared, file).await;
+    }
+    tracing::info!("stopped");
+}
+
+async fn receive(shared: &Shared, inbox: &Inbox) {
+    loop {
+        inbox.arrival().await;
+        shared.drain(inbox);
+        sleep(GATHER).await;
+    }
+}
+
+async fn review(shared: &Shared, inbox: &Inbox) {
+    loop {
+        sleep(REVIEW.min(shared.config.poll_interval)).await;
+        // A call whose end is still queued must not pass for hung.
+        shared.drain(inbox);
+        shared.update(Observer::review);
+    }
+}
+
+async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
+    loop {
+        let _ = timeout(shared.config.poll_interval, shared.scan_wanted.notified()).await;
+        let began = Instant::now();
+        let (relay, plan) = {
+            let mut observer = shared.observer.lock();
+            (observer.relay, observer.ledger.plan_scan())
+        };
+        let result = match relay.driver_pid {
+            None if relay.driver_reachable => Err(ScanError::NoPid),
+            None => Err(ScanError::NoDriver),
+            Some(pid) => {
+                let config = shared.config.clone();
+                let table = config.proc_root.join(format!("{pid}/mountinfo"));
+                let scanning = move || scan(&table, &config.sys_root, &plan);
+                let Some(result) = blocking(shared, scanning).await else { continue };
+                result
+            }
+        };
+        let rest = rest_after(began);
+
+        // The ledger must be at least as new as the snapshot.
+        shared.drain(inbox);
+        let needs_name = result.as_ref().is_ok_and(|it| shared.read().ledger.needs_driver_name(it));
+        shared.update(|observer, now| observer.scanned(result, now));
+        if needs_name && let Some(info) = driver::plugin_info(&shared.config.upstream).await {
+            let (name, version) = (field(&info.name), field(&info.vendor_version));
+            shared.update(|it, _| it.ledger.learn(|d| (d.name, d.version) = (name, version)));
+        }
+        sleep(rest).await;
+    }
+}
+
+async fn watch_node(shared: &Shared) {
+    loop {
+        let config = shared.config.clone();
+        let check = move || Resource::ALL.map(|resource| (resource, resource.shortage(&config)));
+        let checks = blocking(shared, check).await;
+        shared.update(|observer, now| {
+            observer.shortages.clear();
+            for (resource, shortage) in checks.into_iter().flatten() {
+                match shortage {
+                    Ok(evidence) => observer.shortages.extend(evidence.map(|it| (resource, it))),
+                    Err(error) => {
+                        let cause = format!("cannot check {}: {error}", resource.id());
+                        observer.fault(Fault::NodeCheck, cause, now);
+                    }
+                }
+            }
+            observer.review(now);
+        });
+        sleep(shared.config.poll_interval).await;
+    }
+}
+
+fn restore(shared: &Shared, file: &StateFile) {
+    match file.load() {
+        Ok(Some(saved)) => shared.update(|observer, now| {
+            observer.ledger.restore(saved);
+            observer.review(now);
+        }),
+        // The node check looks at the directory, which the first save creates.
+        Ok(None) => drop(file.save(&shared.read().ledger.saved())),
+        Err(error) => {
+            let fate = match file.set_aside() {
+                Ok(aside) => format!("set aside as {}", aside.display()),
+                Err(error) => format!("it cannot be set aside: {error}"),
+            };
+            shared.fault(Fault::StateFile, format!("{} {error}; {fate}", file.path().display()));
+        }
+    }
+}
+
+async fn keep_saved(shared: &Shared, file: Option<&StateFile>, stop: &CancellationToken) {
+    let Some(file) = file else { return };
+    while stop.run_until_cancelled(shared.save_wanted.notified()).await.is_some() {
+        let began = Instant::now();
+        let rest = if save(shared, file).await {
+            rest_after(began)
+        } else {
+            shared.save_wanted.notify_one();
+            MAX_REST
+        };
+        stop.run_until_cancelled(sleep(rest)).await;
+    }
+}
+
+async fn save(shared: &Shared, file: &StateFile) -> bool {
+    let (saved, target) = (shared.read().ledger.saved(), file.clone());
+    let result = blocking(shared, move || target.save(&saved)).await;
+    if let Some(Err(error)) = &result {
+        shared.fault(Fault::StateFile, format!("cannot write {}: {error}", file.path().display()));
+    }
+    matches!(result, Some(Ok(())))
+}
+
+/// Keeps a loop near a tenth of a core at most, however often it is woken.
+fn rest_after(began: Instant) -> Duration {
+    (began.elapsed() * 9).clamp(MIN_REST, MAX_REST)
+}
+
+async fn blocking<T: Send + 'static>(
+    shared: &Shared,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Option<T> {
+    let result = spawn_blocking(work).await;
+    result.inspect_err(|_| shared.fault(Fault::Panic, "a file task panicked".to_owned())).ok()
+}
