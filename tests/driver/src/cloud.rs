@@ -1,0 +1,141 @@
+//! The folder that stands for a cloud's API.
+//!
+//! ```text
+//! disks/VOLUME.img          the disk
+//! volumes/VOLUME.json       whose it is and where it is attached
+//! faults/NAMESPACE/CLAIM    a Fault, as JSON
+//! ```
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Fault;
+
+#[derive(Clone, Debug)]
+pub struct Cloud {
+    root: PathBuf,
+}
+
+/// How a volume's device is named. A StorageClass chooses with the parameter `naming`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+pub enum Naming {
+    /// `/dev/xvdaa` and up, as EBS.
+    DevicePath,
+    /// `0` and up, as Azure.
+    Lun,
+}
+
+impl Naming {
+    /// The key in `publish_context`.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::DevicePath => "devicePath",
+            Self::Lun => "LUN",
+        }
+    }
+
+    /// Every name, in the order in which they are handed out.
+    pub(crate) fn names(self) -> Vec<String> {
+        match self {
+            Self::DevicePath => ('a'..='b')
+                .flat_map(|a| ('a'..='z').map(move |b| format!("/dev/xvd{a}{b}")))
+                .collect(),
+            Self::Lun => (0..64).map(|lun: u8| lun.to_string()).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Volume {
+    pub id: String,
+    /// `namespace/name`
+    pub claim: String,
+    pub naming: Naming,
+    /// How many names to pass over. It gives a test a range that no other uses.
+    pub skip_names: usize,
+    pub attachment: Option<Attachment>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Attachment {
+    pub node: String,
+    pub name: String,
+    /// The loop device, unless the driver runs without disks.
+    pub device: Option<PathBuf>,
+}
+
+impl Cloud {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// Replaces the fault of `namespace/claim`, which need not exist yet.
+    pub fn inflict(&self, claim: &str, fault: &Fault) -> io::Result<()> {
+        write(&self.fault_file(claim), fault)
+    }
+
+    pub fn lift(&self, claim: &str) -> io::Result<()> {
+        std::fs::remove_file(self.fault_file(claim))
+    }
+
+    pub(crate) fn fault(&self, claim: &str) -> io::Result<Option<Fault>> {
+        read(&self.fault_file(claim))
+    }
+
+    pub(crate) fn disk(&self, id: &str) -> PathBuf {
+        self.root.join(format!("disks/{id}.img"))
+    }
+
+    pub(crate) fn volume(&self, id: &str) -> io::Result<Option<Volume>> {
+        read(&self.volume_file(id))
+    }
+
+    pub(crate) fn volumes(&self) -> io::Result<Vec<Volume>> {
+        let mut volumes = Vec::new();
+        for entry in std::fs::read_dir(self.root.join("volumes"))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|extension| extension == "json") {
+                volumes.extend(read(&path)?);
+            }
+        }
+        Ok(volumes)
+    }
+
+    pub(crate) fn save(&self, volume: &Volume) -> io::Result<()> {
+        write(&self.volume_file(&volume.id), volume)
+    }
+
+    pub(crate) fn remove(&self, id: &str) -> io::Result<()> {
+        let _ = std::fs::remove_file(self.disk(id));
+        std::fs::remove_file(self.volume_file(id))
+    }
+
+    fn fault_file(&self, claim: &str) -> PathBuf {
+        self.root.join(format!("faults/{claim}"))
+    }
+
+    fn volume_file(&self, id: &str) -> PathBuf {
+        self.root.join(format!("volumes/{id}.json"))
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    match std::fs::read(path) {
+        Ok(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// Atomic, because other processes read these files at any time.
+fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
+    let folder = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    std::fs::create_dir_all(folder)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    serde_json::to_writer(&file, value)?;
+    file.persist(path)?;
+    Ok(())
+}

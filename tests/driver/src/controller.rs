@@ -1,0 +1,142 @@
+//! The CSI controller service: making disks and attaching them.
+
+use clap::ValueEnum;
+use sha2::{Digest, Sha256};
+use tonic::{Request, Response, Status};
+
+use crate::cloud::{Attachment, Volume};
+use crate::csi::controller_server::Controller;
+use crate::csi::{Attach, Attached, Create, Created, Delete, Detach, Empty, created};
+use crate::plugin::Reply;
+use crate::{CLAIM_NAME, CLAIM_NAMESPACE, Disks, Effect, Naming, Plugin, Step, disk};
+
+#[tonic::async_trait]
+impl Controller for Plugin {
+    async fn create_volume(&self, request: Request<Create>) -> Reply<Created> {
+        let Create { name, size, access, parameters } = request.into_inner();
+        let parameter =
+            |key: &str, default: &'static str| parameters.get(key).map_or(default, String::as_str);
+        let number = |key| {
+            parameter(key, "0")
+                .parse()
+                .map_err(|_| Status::invalid_argument(format!("{key} is no number")))
+        };
+        let files = number("files")?;
+        let bytes = size.unwrap_or_default().bytes;
+        let volume = Volume {
+            id: format!("vol-{:.17x}", Sha256::digest(&name)),
+            claim: format!(
+                "{}/{}",
+                parameter(CLAIM_NAMESPACE, "default"),
+                parameters.get(CLAIM_NAME).unwrap_or(&name)
+            ),
+            naming: Naming::from_str(parameter("naming", "device-path"), true)
+                .map_err(Status::invalid_argument)?,
+            skip_names: number("skip-names")?,
+            attachment: None,
+        };
+        self.perform(Step::Create, volume, move |plugin, volume, _| {
+            if plugin.cloud.volume(&volume.id)?.is_none() {
+                if plugin.disks == Disks::Loop {
+                    let path = plugin.cloud.disk(&volume.id);
+                    disk::create(&path, bytes.unsigned_abs())?;
+                    if access.iter().all(|access| access.block.is_none()) {
+                        disk::format(&path, files)?;
+                    }
+                }
+                plugin.cloud.save(&volume)?;
+            }
+            Ok(Created { volume: Some(created::Volume { bytes, id: volume.id }) })
+        })
+        .await
+    }
+
+    async fn delete_volume(&self, request: Request<Delete>) -> Reply<Empty> {
+        let Some(volume) = self.cloud.volume(&request.get_ref().volume_id)? else {
+            return Ok(Response::new(Empty {}));
+        };
+        self.perform(Step::Delete, volume, |plugin, volume, _| {
+            if let Some(attachment) = volume.attachment {
+                return Err(Status::failed_precondition(format!(
+                    "{} is attached to {}",
+                    volume.id, attachment.node
+                )));
+            }
+            plugin.cloud.remove(&volume.id)?;
+            Ok(Empty {})
+        })
+        .await
+    }
+
+    async fn controller_publish_volume(&self, request: Request<Attach>) -> Reply<Attached> {
+        let Attach { volume_id, node_id, .. } = request.into_inner();
+        self.perform(Step::Attach, self.find(&volume_id)?, move |plugin, volume, effect| {
+            let key = volume.naming.key().to_owned();
+            let name = match &volume.attachment {
+                None => plugin.attach(volume, node_id, effect)?,
+                Some(attachment) if attachment.node == node_id => attachment.name.clone(),
+                Some(attachment) => {
+                    return Err(Status::internal(format!(
+                        "Could not attach volume \"{volume_id}\" to node \"{node_id}\": VolumeInUse on {}",
+                        attachment.node
+                    )));
+                }
+            };
+            Ok(Attached { publish_context: [(key, name)].into() })
+        })
+        .await
+    }
+
+    async fn controller_unpublish_volume(&self, request: Request<Detach>) -> Reply<Empty> {
+        let Detach { volume_id, node_id } = request.into_inner();
+        let Some(volume) = self.cloud.volume(&volume_id)? else {
+            return Ok(Response::new(Empty {}));
+        };
+        self.perform(Step::Detach, volume, move |plugin, mut volume, _| {
+            if let Some(attachment) =
+                volume.attachment.take_if(|attachment| attachment.node == node_id)
+            {
+                // Saved first: a retry must never detach a device that has since gone to someone else.
+                plugin.cloud.save(&volume)?;
+                attachment.device.as_deref().map(disk::detach).transpose()?;
+            }
+            Ok(Empty {})
+        })
+        .await
+    }
+}
+
+impl Plugin {
+    /// Attaches the volume under the first name that is free on the node, and returns that name.
+    fn attach(
+        &self,
+        mut volume: Volume,
+        node: String,
+        effect: Option<Effect>,
+    ) -> Result<String, Status> {
+        let _naming = self.naming.lock();
+        let name = if let Some(Effect::GiveName { name }) = effect {
+            name
+        } else {
+            let attachments =
+                self.cloud.volumes()?.into_iter().filter_map(|volume| volume.attachment);
+            let taken: Vec<_> =
+                attachments.filter(|other| other.node == node).map(|other| other.name).collect();
+            let free = volume
+                .naming
+                .names()
+                .into_iter()
+                .skip(volume.skip_names)
+                .find(|name| !taken.contains(name));
+            free.ok_or_else(|| {
+                Status::resource_exhausted(format!("Attachment limit exceeded on node \"{node}\""))
+            })?
+        };
+        let device = (self.disks == Disks::Loop)
+            .then(|| disk::attach(&self.cloud.disk(&volume.id)))
+            .transpose()?;
+        volume.attachment = Some(Attachment { node, name: name.clone(), device });
+        self.cloud.save(&volume)?;
+        Ok(name)
+    }
+}

@@ -1,0 +1,94 @@
+//! Files as block devices, and mounts of them.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use rustix::io::Errno;
+use rustix::mount::{self, MountFlags, UnmountFlags};
+
+const FILES_PER_FOLDER: usize = 1000;
+
+pub(crate) fn create(disk: &Path, bytes: u64) -> io::Result<()> {
+    File::create(disk)?.set_len(bytes)
+}
+
+/// Makes an ext4 file system that holds this many empty files.
+pub(crate) fn format(disk: &Path, files: usize) -> io::Result<()> {
+    let inodes = (files + files / 10 + 1024).to_string();
+    run(Command::new("mkfs.ext4")
+        .args(["-q", "-F", "-t", "ext4", "-b", "4096", "-N", &inodes])
+        .arg(disk))?;
+    if files == 0 {
+        return Ok(());
+    }
+    let device = attach(disk)?;
+    let root = tempfile::tempdir()?;
+    mount_ext4(&device, root.path())?;
+    for file in 0..files {
+        let folder = root.path().join(format!("files/{}", file / FILES_PER_FOLDER));
+        if file % FILES_PER_FOLDER == 0 {
+            fs::create_dir_all(&folder)?;
+        }
+        File::create(folder.join(file.to_string()))?;
+    }
+    unmount(root.path())?;
+    detach(&device)
+}
+
+pub(crate) fn attach(disk: &Path) -> io::Result<PathBuf> {
+    run(Command::new("losetup").args(["--find", "--show"]).arg(disk)).map(PathBuf::from)
+}
+
+pub(crate) fn detach(device: &Path) -> io::Result<()> {
+    run(Command::new("losetup").arg("--detach").arg(device)).map(drop)
+}
+
+pub(crate) fn mount_ext4(device: &Path, target: &Path) -> io::Result<()> {
+    fs::create_dir_all(target)?;
+    if !is_mounted(target)? {
+        mount::mount(device, target, "ext4", MountFlags::empty(), None)?;
+    }
+    Ok(())
+}
+
+/// Shows a folder or a device at a second path.
+pub(crate) fn bind(source: &Path, target: &Path, read_only: bool) -> io::Result<()> {
+    if is_mounted(target)? {
+        return Ok(());
+    }
+    if source.is_dir() {
+        fs::create_dir_all(target)?;
+    } else {
+        File::create(target)?;
+    }
+    mount::mount_bind(source, target)?;
+    if read_only {
+        mount::mount_remount(target, MountFlags::BIND | MountFlags::RDONLY, "")?;
+    }
+    Ok(())
+}
+
+pub(crate) fn unmount(target: &Path) -> io::Result<()> {
+    match mount::unmount(target, UnmountFlags::empty()) {
+        Ok(()) | Err(Errno::INVAL | Errno::NOENT) => Ok(()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+fn is_mounted(target: &Path) -> io::Result<bool> {
+    let table = fs::read_to_string("/proc/self/mounts")?;
+    Ok(table.lines().any(|line| line.split(' ').nth(1).map(Path::new) == Some(target)))
+}
+
+fn run(command: &mut Command) -> io::Result<String> {
+    let output = command.output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(format!(
+            "{command:?}: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        )));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
