@@ -3,6 +3,7 @@
 //! The rules elsewhere only describe what is wrong now, as `Draft`s. This module remembers.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, VecDeque},
     mem,
     sync::Arc,
@@ -140,7 +141,8 @@ impl Findings {
 
     /// Makes `drafts` the active findings, and returns those that changed.
     pub(crate) fn reconcile(&mut self, mut drafts: Vec<Draft>, now: Timestamp) -> Vec<Finding> {
-        drafts.sort_by_key(|draft| std::cmp::Reverse(draft.severity));
+        // Past the limit, those already shown stay, or they would be raised and cleared by turns.
+        drafts.sort_by_cached_key(|it| Reverse((it.severity, self.active.contains_key(&it.key))));
         let mut of_kind = BTreeMap::<Kind, usize>::new();
         let mut current = BTreeMap::new();
         for draft in drafts {

@@ -29,6 +29,7 @@ pub(crate) enum State {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::struct_excessive_bools, reason = "independent facts, not states")]
 pub(crate) struct Record {
     pub(crate) volume: VolumeId,
     pub(crate) state: State,
@@ -42,6 +43,9 @@ pub(crate) struct Record {
     /// From the latest snapshot. All sightings are from the same one.
     #[serde(skip)]
     pub(crate) sighting: Option<Sighting>,
+    /// Known only from the mount table, which does not say what name the driver gave it.
+    #[serde(skip)]
+    pub(super) adopted: bool,
     /// A call is working on this path.
     #[serde(skip)]
     pub(super) busy: bool,
@@ -66,6 +70,7 @@ impl Record {
             disk: None,
             was_mounted: false,
             sighting: None,
+            adopted: false,
             busy: false,
             planned: false,
         }
@@ -136,8 +141,13 @@ impl Mounts {
     /// This and `ended` return how many mounts had to be forgotten.
     pub(super) fn began(&mut self, call: &Call) -> u64 {
         let Some((path, volume)) = mount_of(call) else { return 0 };
+        // A new stage may mount it even if it times out, so the last unstage no longer counts.
+        let is_undone =
+            |record: &Record, op| (record.state, op) == (State::Unstaged, Some(Op::Stage));
         match (self.records.get_mut(path), call.method.op()) {
-            (Some(record), _) if record.volume == *volume => record.busy = true,
+            (Some(record), op) if record.volume == *volume && !is_undone(record, op) => {
+                record.busy = true;
+            }
             (_, Some(Op::Stage | Op::Publish)) => {
                 let record = Record::new(volume.clone(), State::Mounting, call.start.wall);
                 return self.insert(path.clone(), record);
@@ -156,6 +166,7 @@ impl Mounts {
             if end.outcome() == Outcome::Succeeded {
                 // A repeat may have mounted it anew, after the snapshot and under another name.
                 record.planned = false;
+                record.adopted = false;
                 record.device_name.clone_from(&call.subject.device_name);
                 record.disk.clone_from(&call.subject.disk);
             }

@@ -107,6 +107,11 @@ impl Names {
         let evicted = self.make_room();
         let slot = self.0.entry((place.clone(), name.clone())).or_default();
         slot.retire(now, |holder| holder.releasing && !is_mounted(&holder.volume));
+        // A detach through another replica is one conflict, and not one for each later attach.
+        if *place != Place::Node {
+            let overtaken = slot.earlier.iter().map(|earlier| earlier.since).max();
+            slot.retire(now, |holder| Some(holder.since) < overtaken);
+        }
         if slot.holders.len() == MAX_HOLDERS {
             slot.holders.remove(0);
         }

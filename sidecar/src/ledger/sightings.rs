@@ -98,19 +98,22 @@ impl Ledger {
                 .find(|guess| text::sha256(guess) == staging.volume_hash)
                 .map_or_else(|| mounts::unnamed(staging.volume_hash), VolumeId::new);
             let Some(volume) = volume else { continue };
-            let record = Record { planned: true, ..Record::new(volume, State::Staged, now) };
+            let record =
+                Record { planned: true, adopted: true, ..Record::new(volume, State::Staged, now) };
             self.pending.evicted += self.mounts.insert(staging.path.into(), record);
         }
     }
 
     /// Where the driver publishes no name, as on GCE and Ceph, the kernel's stands in.
     fn grant_kernel_names(&mut self, now: Timestamp) {
+        let on_node = || self.names.iter().filter(|(place, ..)| **place == Place::Node);
+        let publishes_names = on_node().any(|(_, name, _)| !matches!(name, DeviceName::Kernel(_)));
         let mut named: HashSet<_> =
-            (self.names.iter().filter(|(place, ..)| **place == Place::Node))
-                .flat_map(|(.., slot)| slot.holders.iter().map(|hold| hold.volume.clone()))
-                .collect();
+            on_node().flat_map(|(.., slot)| &slot.holders).map(|it| it.volume.clone()).collect();
         let grants: Vec<_> = (self.mounts.sightings())
             .filter(|(record, _)| record.is_in_use() && !mounts::is_unnamed(&record.volume))
+            // Such as the mount of a stage that timed out, whose retry will bring its name.
+            .filter(|(record, _)| !(record.adopted && publishes_names))
             .filter_map(|(record, sighting)| {
                 let device = sighting.mounted.whole_device()?;
                 let hold = Hold { diskseq: device.diskseq, ..Hold::new(&record.volume, now) };

@@ -116,9 +116,9 @@ async fn tonic_sees_the_same_messages_and_statuses() {
 async fn a_hundred_streams_are_in_flight_at_once_and_each_gets_its_own_answer() {
     let gate = CancellationToken::new();
     let held = gate.clone();
-    let hold =
+    let script =
         move |it: &Request| [Step::WaitFor(held.clone())].into_iter().chain(script(it)).collect();
-    let (_pod, driver, sidecar, client) = Pod::running(&[], hold).await;
+    let (_pod, driver, sidecar, client) = Pod::running(&[], script).await;
 
     let calls: Vec<_> = (0..100).map(|n| csi::unstage(&format!("vol-{n}"))).collect();
     let pending = join_all(calls.iter().map(|call| client.begin(call.clone()))).await;

@@ -162,6 +162,7 @@ async fn a_thousand_clean_cycles_on_one_name_and_one_device_raise_nothing_but_re
     let (pod, _driver, sidecar, client) = Pod::running(&[], csi::obliging).await;
     client.succeed(csi::call("GetPluginInfo", &())).await;
 
+    let raised = async |kind| sidecar.metric(&format!("findings_total{{kind=\"{kind}\"}}")).await;
     for cycle in 0..1000 {
         let volume = &*format!("vol-{cycle:017x}");
         pod.attach(0, volume);
@@ -173,15 +174,19 @@ async fn a_thousand_clean_cycles_on_one_name_and_one_device_raise_nothing_but_re
         pod.mount(&[]);
         client.succeed(csi::unstage(volume)).await;
         client.succeed(csi::detach(volume)).await;
+
+        // The inbox holds 340 cycles, so an observer that gets no CPU still misses no call.
+        if cycle % 200 == 199 {
+            let reuses = async || raised("device-name-reused").await;
+            until("each reuse on each side", async || reuses().await >= Some(2 * cycle)).await;
+            assert_eq!(reuses().await, Some(2 * cycle));
+        }
     }
 
-    let raised = async |kind| sidecar.metric(&format!("findings_total{{kind=\"{kind}\"}}")).await;
-    until("each reuse on each side", async || raised("device-name-reused").await == Some(1998))
-        .await;
     for kind in
         ["device-name-conflict", "device-shared", "wrong-device", "stale-mount", "call-hung"]
     {
         assert_eq!(raised(kind).await, Some(0), "{kind}");
     }
-    assert_eq!(sidecar.metric("mount_table_readable").await, Some(1));
+    until("a scan", async || sidecar.metric("mount_table_readable").await == Some(1)).await;
 }
