@@ -58,7 +58,7 @@ impl Identity {
                 .map(|disk| Verdict::of(name.strip_suffix("_regional").unwrap_or(name) == disk)),
             Self::Rbd(image) if **image == *volume => Some(Verdict::Verified),
             Self::Rbd(image) => {
-                final_uuid(image).zip(final_uuid(volume)).map(|(a, b)| Verdict::of(a == b))
+                final_uuid(image).zip(ceph_uuid(volume)).map(|(a, b)| Verdict::of(a == b))
             }
             Self::Loop(file) if file.split('/').any(|part| part == volume) => {
                 Some(Verdict::Verified)
@@ -87,6 +87,13 @@ impl Identity {
 /// From `projects/P/zones/Z/disks/N` or `projects/P/regions/R/disks/N`.
 fn gce_disk(volume: &str) -> Option<&str> {
     Some(volume.strip_prefix("projects/")?.rsplit_once("/disks/")?.1)
+}
+
+/// From `version-length-cluster-pool-uuid`. Other drivers' IDs end in a UUID too.
+fn ceph_uuid(volume: &str) -> Option<&str> {
+    let uuid = final_uuid(volume)?;
+    let (_, pool) = volume.strip_suffix(uuid)?.strip_suffix('-')?.rsplit_once('-')?;
+    (pool.len() == 16 && pool.chars().all(|c| c.is_ascii_hexdigit())).then_some(uuid)
 }
 
 /// A Ceph volume ID and its image's name end in the same UUID, whatever their prefixes.

@@ -42,7 +42,8 @@ impl Sysfs<'_> {
 
     /// `node` is relative to `/dev`, as in `/loop3`.
     fn by_name(&self, node: &str) -> Option<Device> {
-        self.device(&self.0.join("class/block").join(Path::new(node).file_name()?))
+        let name = node.strip_prefix('/').filter(|name| !name.contains('/'))?;
+        self.device(&self.0.join("class/block").join(name))
     }
 
     fn device(&self, link: &Path) -> Option<Device> {
