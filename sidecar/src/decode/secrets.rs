@@ -1,5 +1,7 @@
 //! Removes a request's secrets from the driver's error message, which often quotes them.
 
+mod escapes;
+
 use std::{
     collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
@@ -31,7 +33,9 @@ pub(super) struct Secrets(Vec<String>);
 impl Secrets {
     pub(super) fn of(secrets: HashMap<String, String>) -> Self {
         let mut found = Self::default().and_tokens(&secrets);
-        secrets.into_values().for_each(|value| found.add(value));
+        for value in secrets.into_values() {
+            found.add(value);
+        }
         found
     }
 
@@ -64,14 +68,9 @@ impl Secrets {
     fn add(&mut self, secret: String) {
         // A Secret made from a file ends in a newline, which drivers drop.
         let secret = if secret.trim().len() < secret.len() { secret.trim().into() } else { secret };
-        if secret.is_empty() || !self.is_complete() {
-            return;
+        if !secret.is_empty() && self.is_complete() {
+            self.0.push(secret);
         }
-        if secret.contains(['"', '\\', '\n', '\t']) {
-            // As Go's %q and JSON would quote it.
-            self.0.push(secret.escape_debug().to_string().replace("\\'", "'"));
-        }
-        self.0.push(secret);
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -87,10 +86,13 @@ impl Secrets {
         // Far enough past the cut to recognise a secret that straddles it.
         let message = text::prefix(message, 4 * MAX_TEXT);
         let mut hidden = vec![false; message.len()];
-        for range in self.find_short(message).chain(self.find_runs(message)) {
-            hidden[range].fill(true);
+        for reading in escapes::readings(message) {
+            let text = &reading.bytes;
+            for range in self.find_short(text).chain(self.find_runs(text)).chain(earlier.find(text))
+            {
+                hidden[reading.source_of(range)].fill(true);
+            }
         }
-        earlier.find(message).for_each(|range| hidden[range].fill(true));
 
         let mut redacted = String::new();
         let mut was_hidden = false;
@@ -106,24 +108,32 @@ impl Secrets {
         text::prefix(&redacted, MAX_TEXT).to_owned()
     }
 
-    fn find_short(&self, message: &str) -> impl Iterator<Item = Range<usize>> {
+    fn find_short(&self, message: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let is_word = |Range { start, end }: &Range<usize>| {
-            !message[..*start].ends_with(char::is_alphanumeric)
-                && !message[*end..].starts_with(char::is_alphanumeric)
+            !message[..*start].last().is_some_and(u8::is_ascii_alphanumeric)
+                && !message.get(*end).is_some_and(u8::is_ascii_alphanumeric)
         };
         (self.0.iter().filter(|secret| secret.len() < RUN))
-            .flat_map(|secret| message.match_indices(secret.as_str()))
-            .map(|(at, found)| at..at + found.len())
+            .flat_map(|secret| find(message, secret.len(), |part| part == secret.as_bytes()))
             .filter(move |range| range.len() >= MIN_SUBSTRING || is_word(range))
     }
 
-    fn find_runs(&self, message: &str) -> impl Iterator<Item = Range<usize>> {
-        let runs: HashSet<_> =
-            self.0.iter().flat_map(|secret| secret.as_bytes().windows(RUN)).collect();
-        (message.as_bytes().windows(RUN).enumerate())
-            .filter(move |(_, run)| runs.contains(run))
-            .map(|(at, _)| at..at + RUN)
+    /// Indexes the message and not the secrets, which may be far longer.
+    fn find_runs(&self, message: &[u8]) -> impl Iterator<Item = Range<usize>> {
+        let runs: HashSet<_> = message.windows(RUN).collect();
+        let of_secrets = self.0.iter().flat_map(|secret| secret.as_bytes().windows(RUN));
+        let quoted: HashSet<_> = of_secrets.filter(|run| runs.contains(run)).collect();
+        find(message, RUN, move |run| quoted.contains(run))
     }
+}
+
+fn find(
+    message: &[u8],
+    length: usize,
+    is_secret: impl Fn(&[u8]) -> bool,
+) -> impl Iterator<Item = Range<usize>> {
+    let parts = message.windows(length).enumerate();
+    parts.filter(move |(_, part)| is_secret(part)).map(move |(at, _)| at..at + length)
 }
 
 /// Keyed hashes of recent secrets, so that one which a later call's error quotes whole is still
@@ -156,8 +166,7 @@ impl Fingerprints {
         }
     }
 
-    fn find(&self, message: &str) -> impl Iterator<Item = Range<usize>> {
-        let message = message.as_bytes();
+    fn find(&self, message: &[u8]) -> impl Iterator<Item = Range<usize>> {
         let mut lengths = HashMap::<u64, HashSet<usize>>::new();
         for print in &self.recent {
             lengths.entry(print.start).or_default().insert(print.length);
