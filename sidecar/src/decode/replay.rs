@@ -44,7 +44,11 @@ pub(super) fn replay<'a>(writes: impl Iterator<Item = (Peer, &'a [u8])>, at: Mom
     context.events
 }
 
-/// Panics if the decoder does, breaks a promise, or depends on where its input is cut.
+/// Replays `recording` twice, cut at different points.
+///
+/// # Panics
+///
+/// If the decoder does, breaks a promise, or depends on where its input is cut.
 #[cfg(feature = "fuzzing")]
 pub fn fuzz(recording: &[u8]) {
     let at = Moment::now();

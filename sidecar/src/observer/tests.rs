@@ -1,1 +1,8 @@
+//! The rules, from calls and sysfs trees to findings.
 
+mod bounds;
+mod clean;
+mod devices;
+mod hung;
+mod names;
+mod restart;
