@@ -1,0 +1,45 @@
+//! The command line. Each command's own flags are declared beside it.
+
+use clap::{Parser, Subcommand};
+use clap_complete::Shell;
+
+use crate::cluster::Access;
+use crate::output::Format;
+use crate::{audit, observe, why};
+
+const EXAMPLES: &str = "\
+Examples:
+  kubectl mountguard why -A                              everything that is stuck
+  kubectl mountguard why pod/db-0                        one pod, with its start-up timeline
+  kubectl mountguard why -f describe.txt                 a paste or a dump, with no cluster
+  helm template chart | kubectl mountguard audit -f -    what would hang or be rejected";
+
+/// Names the cause of a stuck pod or claim. It only reads.
+#[derive(Debug, Parser)]
+#[command(name = "kubectl-mountguard", bin_name = "kubectl mountguard", version)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// How to print the answer
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+
+    #[command(flatten)]
+    pub access: Access,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Name the cause of a stuck pod, claim or workload, and its fix
+    Why(why::Args),
+    /// Show what the webhook would reject or change, and which rollouts will hang
+    Audit(audit::Args),
+    /// List the CSI calls that the sidecars have seen
+    Calls(observe::calls::Args),
+    /// List which volume holds each device name on each node
+    Devices(observe::Args),
+    /// Print a shell's completion script for kubectl-mountguard
+    Completion { shell: Shell },
+}

@@ -1,0 +1,106 @@
+use clap::Parser;
+
+use super::{audit, offline};
+use crate::args::{Args, Command};
+use crate::input::Source;
+
+fn claim(mode: &str) -> String {
+    format!(
+        "kind: PersistentVolumeClaim\nmetadata:\n  name: data\n  annotations:\nspec: {{accessModes: [{mode}]}}"
+    )
+}
+
+const VOLUMES: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]";
+
+fn workload(kind: &str, name: &str, spec: &str, pod: &str) -> String {
+    format!(
+        "kind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec} template: {{metadata: {{labels: {{app: {name}}}}}, spec: {{{pod} {VOLUMES}}}}}}}"
+    )
+}
+
+fn recreated(name: &str, pod: &str) -> String {
+    workload("Deployment", name, "strategy: {type: Recreate},", pod)
+}
+
+fn running(name: &str, day: u8) -> String {
+    let owner = format!("ownerReferences: [{{kind: StatefulSet, name: {name}, controller: true}}]");
+    let metadata =
+        format!("{{name: {name}-0, creationTimestamp: '2027-01-0{day}T00:00:00Z', {owner}}}");
+    format!(
+        "kind: Pod\nmetadata: {metadata}\nspec: {{nodeName: a, {VOLUMES}}}\nstatus: {{phase: Running}}"
+    )
+}
+
+fn attachment(volume: &str, node: &str, path: &str) -> String {
+    let spec =
+        format!("{{attacher: ebs, nodeName: {node}, source: {{persistentVolumeName: {volume}}}}}");
+    format!(
+        "kind: VolumeAttachment\nspec: {spec}\nstatus: {{attached: true, attachmentMetadata: {{devicePath: {path}}}}}"
+    )
+}
+
+fn findings(flags: &str, documents: &[String]) -> String {
+    let Command::Audit(args) =
+        Args::parse_from(format!("plugin audit {flags}").split_whitespace()).command
+    else {
+        panic!("not an audit")
+    };
+    let source = Source::new("in", documents.join("\n---\n").into()).unwrap();
+    let report = audit(offline(&[source], None).unwrap(), &args.webhook);
+    let each = report.findings.iter().map(|it| format!("{} {}", it.object, <&str>::from(it.kind)));
+    each.chain(report.unread).collect::<Vec<_>>().join(", ")
+}
+
+#[test]
+fn gives_the_webhooks_verdicts() {
+    let (once, rolling) = (|| claim("ReadWriteOnce"), || workload("Deployment", "web", "", ""));
+    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: db}}}";
+    let beside = format!(
+        "affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}},"
+    );
+    for (flags, documents, expected) in [
+        ("", vec![once(), rolling()], "deployment/web will-hang"),
+        ("--rollout recreate", vec![once(), rolling()], "deployment/web changed"),
+        ("--rwo off", vec![once(), rolling()], ""),
+        ("--exempt-namespaces default", vec![once(), rolling()], ""),
+        ("", vec![claim("ReadWriteMany"), rolling()], ""),
+        ("", vec![rolling()], "could not judge claims that were not found: default/data"),
+        ("", vec![once(), recreated("db", ""), recreated("web", "")], "deployment/web rejected"),
+        (
+            "--rwo warn",
+            vec![once(), recreated("db", ""), recreated("web", "")],
+            "deployment/web warned",
+        ),
+        ("", vec![once(), recreated("db", ""), recreated("web", &beside)], "deployment/web warned"),
+        (
+            "",
+            vec![once(), workload("Job", "backup", "", ""), recreated("db", "")],
+            "job/backup rejected",
+        ),
+        (
+            "",
+            vec![once(), recreated("db", "securityContext: {fsGroup: 5},")],
+            "deployment/db changed",
+        ),
+        // They share a node by luck, and the later one would have been refused.
+        ("", vec![once(), running("late", 2), running("early", 1)], "statefulset/late rejected"),
+    ] {
+        assert_eq!(findings(flags, &documents), expected, "{flags} {documents:#?}");
+    }
+}
+
+#[test]
+fn finds_two_volumes_on_one_device_name() {
+    let first = || attachment("one", "a", "/dev/sdf");
+    assert_eq!(
+        findings("", &[first(), attachment("two", "a", "/dev/xvdf")]),
+        "node/a device-name-conflict"
+    );
+    assert_eq!(
+        findings(
+            "",
+            &[first(), attachment("two", "b", "/dev/sdf"), attachment("three", "a", "/dev/sdg")]
+        ),
+        ""
+    );
+}

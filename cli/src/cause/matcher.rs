@@ -1,0 +1,108 @@
+//! Holds one message against every sign in the table, in one pass.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::bytes::{RegexSet, RegexSetBuilder};
+
+use super::table::{self, ATTACH, MOUNT, PROVISION, SCHEDULE};
+use super::{Cause, Sign};
+
+const QUOTED: &str = "'[^']*'";
+const NAME: &str = r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|[\w./-]*[\d-][\w./-]*)";
+
+/// The step that a message is about. Once that step has succeeded, its errors are history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Phase {
+    Elect,
+    Schedule,
+    Provision,
+    Attach,
+    Mount,
+}
+
+/// For each phase: a message that is about it, and one that says it is over.
+const PHASES: [(Phase, &str, &str); 5] = [
+    (
+        Phase::Elect,
+        "leader election|acquire (leader )?lease|resource lock",
+        "successfully acquired lease|became leader",
+    ),
+    (Phase::Schedule, SCHEDULE, "successfully assigned"),
+    (Phase::Provision, PROVISION, "successfully provisioned volume"),
+    (Phase::Attach, ATTACH, r"attachvolume\.attach succeeded"),
+    (Phase::Mount, MOUNT, "started container|pulling image|already present on machine"),
+];
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Reading {
+    /// The strongest sign in the message. Of two equals, the first in the table.
+    pub sign: Option<(&'static Cause, &'static Sign)>,
+    pub about: Option<Phase>,
+    pub ends: Option<Phase>,
+}
+
+struct Matcher {
+    set: RegexSet,
+    positions: HashMap<&'static str, usize>,
+}
+
+static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
+    let of_signs =
+        signs().flat_map(|(_, sign)| [Some(sign.pattern), sign.within, sign.unless]).flatten();
+    let mut patterns: Vec<_> =
+        of_signs.chain(PHASES.iter().flat_map(|phase| [phase.1, phase.2])).collect();
+    patterns.sort_unstable();
+    patterns.dedup();
+    let expand = |pattern: &&str| {
+        pattern.replace([' ', '\n'], "").replace("<q>", QUOTED).replace("<id>", NAME)
+    };
+    #[allow(
+        clippy::expect_used,
+        reason = "the table is part of the program, and every test uses it"
+    )]
+    let set = RegexSetBuilder::new(patterns.iter().map(expand))
+        .unicode(false)
+        .dfa_size_limit(64 << 20)
+        .build()
+        .expect("valid patterns in the table of causes");
+    Matcher { set, positions: patterns.into_iter().zip(0..).collect() }
+});
+
+fn signs() -> impl Iterator<Item = (&'static Cause, &'static Sign)> {
+    table::all().flat_map(|cause| cause.signs.iter().map(move |sign| (cause, sign)))
+}
+
+pub(crate) fn read(message: &str) -> Reading {
+    let found = MATCHER.set.matches(&squeeze(message));
+    if !found.matched_any() {
+        return Reading { sign: None, about: None, ends: None };
+    }
+    let has = |pattern: &str| MATCHER.positions.get(pattern).is_some_and(|at| found.matched(*at));
+    let fits = |sign: &Sign| {
+        has(sign.pattern) && sign.within.is_none_or(has) && !sign.unless.is_some_and(has)
+    };
+    Reading {
+        sign: signs().filter(|(_, sign)| fits(sign)).min_by_key(|(_, sign)| Reverse(sign.strength)),
+        about: PHASES.iter().find(|(_, about, _)| has(about)).map(|(phase, ..)| *phase),
+        ends: PHASES.iter().find(|(.., ends)| has(ends)).map(|(phase, ..)| *phase),
+    }
+}
+
+/// Drops all that wrapping, escaping and Markdown add to a message.
+fn squeeze(message: &str) -> Vec<u8> {
+    let mut squeezed = Vec::with_capacity(message.len());
+    let mut is_escaped = false;
+    for character in message.chars().filter(|character| !character.is_whitespace()) {
+        match character {
+            'n' | 'r' | 't' if is_escaped => {}
+            '\\' | '*' | '|' => {}
+            '"' | '`' | '‘' | '’' | '“' | '”' => squeezed.push(b'\''),
+            _ => squeezed
+                .extend(u8::try_from(character.to_ascii_lowercase()).ok().filter(u8::is_ascii)),
+        }
+        is_escaped = character == '\\';
+    }
+    squeezed
+}

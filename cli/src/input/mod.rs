@@ -1,0 +1,149 @@
+//! What `-f` names: files, folders and standard input, holding manifests, pasted text or both.
+
+mod decode;
+mod manifest;
+mod split;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use serde_json::Value;
+
+use self::split::Syntax;
+
+/// For all inputs together. A dump of 5,000 pods is some 20 to 60 MiB.
+const MAX_BYTES: u64 = 1 << 30;
+const MAX_FILES: usize = 20_000;
+const MAX_DEPTH: usize = 16;
+/// What is read from a folder. A file that is named outright may be called anything.
+const EXTENSIONS: [&str; 8] = ["yaml", "yml", "json", "jsonl", "txt", "log", "md", "out"];
+
+/// One file, decoded.
+pub(crate) struct Source {
+    pub name: String,
+    text: String,
+}
+
+pub(crate) enum Piece<'a> {
+    /// A document, or one item of a list. It has a `kind`.
+    Object(Value),
+    /// Anything that is not a manifest, and the line on which it starts.
+    Text(&'a str, usize),
+}
+
+impl Source {
+    pub(crate) fn new(name: impl Into<String>, bytes: Vec<u8>) -> anyhow::Result<Self> {
+        let name = name.into();
+        match decode::text(bytes) {
+            Ok(text) => Ok(Self { name, text }),
+            Err(line) => {
+                bail!("{name}:{line}: this is not text. If it is compressed, unpack it first")
+            }
+        }
+    }
+
+    /// Hands over each piece as it is parsed, so that a long list is never held whole. An error,
+    /// also one from `take`, is given the file and the line.
+    pub(crate) fn pieces<'a>(
+        &'a self,
+        mut take: impl FnMut(Piece<'a>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        for part in split::parts(&self.text) {
+            let mut take_object = |object| take(Piece::Object(object));
+            let read = match part.syntax {
+                Syntax::Json => manifest::json(part.text, &mut take_object),
+                Syntax::Yaml => manifest::yaml(part.text, &mut take_object),
+                Syntax::Text => {
+                    take(Piece::Text(part.text, part.line))?;
+                    continue;
+                }
+            };
+            read.map_err(|flaw| {
+                anyhow!("{}:{}: {}", self.name, part.line + flaw.line.max(1) - 1, flaw.reason)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads every path. `-` is standard input.
+pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let before = files.len();
+        find_files(path, 0, &mut files)?;
+        ensure!(
+            files.len() > before,
+            "{}: no .{} file in it",
+            path.display(),
+            EXTENSIONS.join(", .")
+        );
+    }
+    // Sizes first, so that too much is refused before any of it is read.
+    let mut total = 0;
+    for file in &files {
+        total += fs::metadata(file).map_or(0, |metadata| metadata.len());
+        ensure!(total <= MAX_BYTES, too_much(&file.display().to_string()));
+    }
+
+    let (mut sources, mut left) = (Vec::new(), MAX_BYTES);
+    for file in &files {
+        let (name, reader): (_, Box<dyn Read>) = if is_stdin(file) {
+            ("standard input".into(), Box::new(io::stdin()))
+        } else {
+            let name = file.display().to_string();
+            (name.clone(), Box::new(File::open(file).context(name)?))
+        };
+        let mut bytes = Vec::new();
+        let size = reader.take(left + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
+        left = left.checked_sub(size as u64).with_context(|| too_much(&name))?;
+        sources.push(Source::new(name, bytes)?);
+    }
+    if let Some(first) = sources.first() {
+        let is_empty = sources.iter().all(|source| source.text.trim().is_empty());
+        ensure!(!is_empty, "{}: it is empty", first.name);
+    }
+    Ok(sources)
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn too_much(name: &str) -> String {
+    format!(
+        "{name}: the input is over the limit of {} GiB. Dump one namespace at a time",
+        MAX_BYTES >> 30
+    )
+}
+
+fn find_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
+    let name = || path.display().to_string();
+    if is_stdin(path) || !path.is_dir() {
+        ensure!(files.len() < MAX_FILES, "{}: over the limit of {MAX_FILES} files", name());
+        files.push(path.into());
+        return Ok(());
+    }
+    ensure!(depth < MAX_DEPTH, "{}: over the limit of {MAX_DEPTH} nested folders", name());
+    let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut entries = entries.with_context(name)?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        let is_wanted = match path.extension() {
+            // This does not follow a link, which could lead in a circle.
+            _ if entry.file_type().is_ok_and(|kind| kind.is_dir()) => true,
+            _ if !path.is_file() => false,
+            Some(extension) => EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)),
+            None => false,
+        };
+        if is_wanted && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            find_files(&path, depth + 1, files)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,57 @@
+//! `kubectl mountguard`: gather evidence, diagnose, render. It only reads.
+//!
+//! [`input`] reads files, [`cluster`] the API server and [`sidecar`] the sidecars. The commands
+//! decide from the plain values that those return, and everything is printed through [`output`].
+
+mod args;
+mod audit;
+mod cause;
+mod cluster;
+mod complete;
+mod input;
+mod object;
+mod observe;
+mod output;
+mod pattern;
+mod sidecar;
+mod why;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::{Args, Command};
+use crate::output::Printer;
+
+/// As for a mistake in the arguments. 1 is left to `audit`, for its findings.
+const COULD_NOT_RUN: u8 = 2;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let outcome = match complete::asked_by_kubectl() {
+        Some(words) => complete::answer(&words).map(|()| ExitCode::SUCCESS),
+        None => run(Args::parse()).await,
+    };
+    outcome.unwrap_or_else(|error| {
+        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        // `| head` has all that it wants.
+        if kind == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        output::complain("error", &format!("{error:#}"));
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode> {
+    let printer = &mut Printer::stdout(output);
+    match command {
+        Command::Why(args) => why::run(&args, &access, printer).await?,
+        Command::Audit(args) => return audit::run(&args, &access, printer).await,
+        Command::Calls(args) => observe::calls::run(&args, &access, printer).await?,
+        Command::Devices(args) => observe::devices::run(&args, &access, printer).await?,
+        Command::Completion { shell } => complete::script(shell)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

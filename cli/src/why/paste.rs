@@ -1,0 +1,238 @@
+//! Reads what people paste: `describe` output, tables of events and of pods, and logs.
+//!
+//! Columns and indentation do not survive pasting, so nothing here depends on them. A line either
+//! starts a record or continues the one before.
+
+use std::collections::HashMap;
+
+use super::snapshot::{Message, Snapshot};
+use crate::object::{Id, Kind, Pod, PodVolume, Reference};
+use crate::output::collapse;
+use crate::pattern::{Pattern, pattern};
+
+/// A record that has reached this size takes no more lines.
+const MAX_RECORD_BYTES: usize = 8 << 10;
+
+/// A row of events in any layout since 1.3, a row of pods, or the start of a well-known message.
+static ROW: Pattern = pattern!(
+    r"(?-u:\b)(?:Normal|Warning)\s+[A-Z][A-Za-z]+(?:\s|$)|\sFailed(?:Mount|Sync|Scheduling|AttachVolume)\s",
+    r"|^\W*(?:\S+\s+){1,2}\d+/\d+\s+[A-Z]|^(?:NAMESPACE|NAME|LAST ?SEEN)\s",
+    r"|^\W*(?:(?:Mount|Attach|Map)Volume\.|Multi-Attach|Unable to (?:attach|mount)|provision |[Ss]uccessfully |0/\d+ nodes)",
+);
+/// The start of an entry from klog, journald, logfmt or a JSON logger.
+static LOG: Pattern = pattern!(
+    r#"(?-u:\b)[IWEF]\d{4}\s+\d\d:\d\d|^\W*(?:[A-Z][a-z]{2}\s+\d+\s+\d\d:\d\d|\d{4}[-/]\d\d[-/]\d\d[T ]\d|time=|\{"(?:level|ts|time|log|msg)")"#
+);
+static FIELD: Pattern = pattern!(
+    r"^(Name|Namespace|Node|Status|Controlled By|Controllers|ClaimName|StorageClass|Labels|Roles?|Annotations|Selector|CreationTimestamp|Conditions|Containers|Volumes|Events|State|Reason|Message|Tolerations):\s*(\S*)"
+);
+static POD_ROW: Pattern = pattern!(
+    r"^(?:([a-z0-9-]+) )?(?:pod/)?([a-z0-9][a-z0-9.-]*) \d+/\d+ ([A-Z][\w:/]+) \d+(?: \([^)]*\))? \d\w*",
+    r"(?: (?:<none>|[\d.]+|[\da-f]*:[\da-f:]+))?(?: ([a-z0-9][\w.-]*))?",
+);
+/// Today's `get events`, and the one from before 1.13 with columns for the name and the kind.
+static EVENT_ROWS: [Pattern; 2] = [
+    pattern!(
+        r"^(?:(?<namespace>[a-z][a-z0-9-]*) )?.{0,40}?(?:Normal|Warning) \w+ (?<kind>[A-Za-z]+)/(?<name>[a-z0-9][a-z0-9.-]*) "
+    ),
+    pattern!(
+        r"^(?:(?<namespace>[a-z][a-z0-9-]*) )?.*? \d+ (?<name>[a-z0-9][a-z0-9.-]*?)(?:\.[0-9a-f]{16})? ",
+        r"(?<kind>Pod|PersistentVolumeClaim|ReplicaSet|StatefulSet|Node) (?:\S+ )?(?:Normal|Warning) ",
+    ),
+];
+static LOG_SUBJECTS: [(Kind, Pattern); 2] = [
+    (Kind::Pod, pattern!(r#"\bpod="([a-z0-9-]+)/([a-z0-9.-]+)""#)),
+    (
+        Kind::PersistentVolumeClaim,
+        pattern!(r#"(?:provision |claim |PVC=|claim=)\\?"([a-z0-9-]+)/([a-z0-9.-]+)\\?""#),
+    ),
+];
+
+#[derive(Default)]
+pub(super) struct Pastes {
+    pods: Vec<Pod>,
+    /// Claims that were described, with or without events.
+    claims: Vec<Id>,
+    messages: Vec<(Option<Id>, Message)>,
+}
+
+/// The object that `kubectl describe` is printing, while its kind may still be unknown.
+#[derive(Default)]
+struct Described {
+    kind: Option<Kind>,
+    is_settled: bool,
+    pod: Pod,
+}
+
+impl Described {
+    fn id(&self) -> Option<Id> {
+        self.kind.map(|kind| self.pod.metadata.id(kind))
+    }
+
+    fn take(&mut self, key: &str, value: &str) {
+        let pod = &mut self.pod;
+        match key {
+            "Namespace" if pod.metadata.namespace.is_empty() => {
+                pod.metadata.namespace = value.into()
+            }
+            "Node" if !value.starts_with('<') => {
+                pod.spec.node_name = value.split('/').next().unwrap_or_default().into();
+            }
+            "Status" if pod.status.phase.is_empty() => pod.set_summary(value),
+            "ClaimName" => pod.spec.volumes.push(PodVolume::for_claim("", value)),
+            "Controlled By" | "Controllers" => {
+                let (kind, name) = value.split_once('/').unwrap_or_default();
+                let hash = name.rsplit('-').next().unwrap_or_default();
+                pod.metadata.labels.insert("pod-template-hash".into(), hash.into());
+                let owner =
+                    Reference { kind: kind.into(), name: name.into(), ..Reference::default() };
+                pod.metadata.owner_references.push(owner);
+            }
+            _ => {}
+        }
+        // The first field after the names gives the kind away.
+        if !self.is_settled && key != "Namespace" {
+            self.is_settled = true;
+            self.kind = match key {
+                "Node" => Some(Kind::Pod),
+                "StorageClass" | "Status" if !pod.metadata.namespace.is_empty() => {
+                    Some(Kind::PersistentVolumeClaim)
+                }
+                "Role" | "Roles" => Some(Kind::Node),
+                _ => None,
+            };
+        }
+    }
+}
+
+impl Pastes {
+    pub(super) fn read(&mut self, file: &str, first_line: usize, text: &str) {
+        let mut described: Option<Described> = None;
+        let mut records = records(text, first_line).into_iter().peekable();
+        while let Some((line, record)) = records.next() {
+            match FIELD.captures(&record).map(|field| field.extract()) {
+                // A volume or a label may have a `Name:` too, but none is followed like this.
+                Some((_, ["Name", name]))
+                    if records.peek().is_some_and(|(_, next)| {
+                        ["Namespace:", "Role", "Labels:", "Node:"]
+                            .iter()
+                            .any(|key| next.starts_with(key))
+                    }) =>
+                {
+                    self.finish(described.take());
+                    described.insert(Described::default()).pod.metadata.name = name.into();
+                }
+                Some((_, [key, value])) => described.iter_mut().for_each(|it| it.take(key, value)),
+                None => {}
+            }
+            if let Some(pod) = pod_row(&record) {
+                self.pods.push(pod);
+                continue;
+            }
+            let subject = subject(&record)
+                .or_else(|| described.as_ref().filter(|_| !LOG.is_match(&record))?.id());
+            self.messages.push((subject, Message::new(format!("{file}:{line}"), record)));
+        }
+        self.finish(described);
+    }
+
+    fn finish(&mut self, described: Option<Described>) {
+        match described {
+            Some(Described { kind: Some(Kind::Pod), pod, .. }) => self.pods.push(pod),
+            Some(Described { kind: Some(kind @ Kind::PersistentVolumeClaim), pod, .. })
+                if pod.status.phase == "Pending" =>
+            {
+                self.claims.push(pod.metadata.id(kind));
+            }
+            _ => {}
+        }
+    }
+
+    /// Adds what was read to the objects that are already there, which know better.
+    pub(super) fn add_to(self, snapshot: &mut Snapshot) {
+        // One paste may give the namespace that another leaves out.
+        let pasted = self.pods.iter().map(Pod::id).chain(self.claims.iter().cloned());
+        let known = snapshot.pods.keys().chain(snapshot.claims.keys()).cloned().chain(pasted);
+        let namespaces: HashMap<_, _> = known
+            .chain(self.messages.iter().filter_map(|(id, _)| id.clone()))
+            .filter(|id| !id.namespace.is_empty())
+            .map(|id| ((id.kind, id.name), id.namespace))
+            .collect();
+        let complete = |id: Id| match namespaces.get(&(id.kind, id.name.clone())) {
+            Some(namespace) if id.namespace.is_empty() => Id::new(id.kind, namespace, &id.name),
+            _ => id,
+        };
+
+        for mut pod in self.pods {
+            let id = complete(pod.id());
+            pod.metadata.namespace.clone_from(&id.namespace);
+            let is_better =
+                |earlier: &Pod| snapshot.sketches.contains(&id) && earlier.spec.volumes.is_empty();
+            if snapshot.pods.get(&id).is_none_or(is_better) {
+                snapshot.add_pod(pod);
+                snapshot.sketches.insert(id);
+            }
+        }
+        for claim in self.claims {
+            snapshot.messages.entry(claim).or_default();
+        }
+        for (subject, message) in self.messages {
+            match subject.map(complete) {
+                Some(id) => {
+                    if !snapshot.pods.contains_key(&id) && !snapshot.claims.contains_key(&id) {
+                        snapshot.sketches.insert(id.clone());
+                    }
+                    snapshot.messages.entry(id).or_default().push(message);
+                }
+                None => snapshot.loose.push(message),
+            }
+        }
+    }
+}
+
+/// Each on one line, with the number of its first.
+fn records(text: &str, first_line: usize) -> Vec<(usize, String)> {
+    let mut records: Vec<(usize, String)> = Vec::new();
+    for (number, line) in (first_line..).zip(text.lines()) {
+        // Quotation marks from Markdown, and the frame that k9s draws.
+        let line = collapse(
+            line.trim_matches(|it: char| it.is_whitespace() || "│┃|".contains(it))
+                .trim_start_matches(['>', ' ']),
+        );
+        let starts = || FIELD.is_match(&line) || ROW.is_match(&line) || LOG.is_match(&line);
+        match records.last_mut() {
+            _ if line.is_empty() => {}
+            Some((_, record)) if record.len() < MAX_RECORD_BYTES && !starts() => {
+                record.extend([" ", &line])
+            }
+            _ => records.push((number, line)),
+        }
+    }
+    records
+}
+
+fn pod_row(record: &str) -> Option<Pod> {
+    let row = POD_ROW.captures(record)?;
+    let cell = |index| row.get(index).map_or("", |cell| cell.as_str());
+    let mut pod = Pod::default();
+    pod.metadata.namespace = cell(1).into();
+    pod.metadata.name = cell(2).into();
+    pod.spec.node_name = cell(4).into();
+    pod.set_summary(cell(3));
+    Some(pod)
+}
+
+/// What a row of `get events` or an entry of a log says that it is about.
+fn subject(record: &str) -> Option<Id> {
+    if LOG.is_match(record) || record.starts_with("provision ") {
+        let mut found = LOG_SUBJECTS
+            .iter()
+            .filter_map(|(kind, pattern)| Some((*kind, pattern.captures(record)?)));
+        if let Some((kind, names)) = found.next() {
+            return Some(Id::new(kind, &names[1], &names[2]));
+        }
+    }
+    let row = EVENT_ROWS.iter().find_map(|layout| layout.captures(record))?;
+    let namespace = row.name("namespace").map_or("", |namespace| namespace.as_str());
+    Some(Id::new(Kind::parse(&row["kind"])?, namespace, &row["name"]))
+}

@@ -1,0 +1,129 @@
+//! The answer, for a terminal.
+
+use std::io;
+
+use jiff::SignedDuration;
+
+use super::report::{Confidence, Diagnosis, Report};
+use super::timeline::{Span, Timeline};
+use crate::output::{BAD, BOLD, CAUTION, COMMAND, DIM, GOOD, PLAIN, Printer, duration};
+
+const BAR_WIDTH: usize = 40;
+const MAX_AFFECTED_SHOWN: usize = 5;
+
+pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
+    if report.diagnoses.is_empty() && report.healthy.is_empty() {
+        return printer.line(&[(GOOD, "Nothing is stuck.")]);
+    }
+    let mut previous = None;
+    for diagnosis in &report.diagnoses {
+        let name = title(&diagnosis.object, &diagnosis.namespace);
+        if previous.is_some() {
+            printer.line(&[])?;
+        }
+        let heading =
+            if previous.as_ref() == Some(&name) { format!("{name}, also") } else { name.clone() };
+        self::diagnosis(printer, &heading, diagnosis)?;
+        previous = Some(name);
+    }
+    for healthy in &report.healthy {
+        let name = title(&healthy.object, &healthy.namespace);
+        if previous.replace(name.clone()).is_some() {
+            printer.line(&[])?;
+        }
+        printer.line(&[(BOLD, &name), (PLAIN, ": "), (GOOD, "not held up by a volume")])?;
+        healthy.timeline.iter().try_for_each(|it| timeline(printer, it))?;
+    }
+    Ok(())
+}
+
+fn title(object: &str, namespace: &str) -> String {
+    if namespace.is_empty() { object.into() } else { format!("{object} in {namespace}") }
+}
+
+fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Diagnosis) -> io::Result<()> {
+    let variant = diagnosis.variant.map(|variant| format!(" ({variant})")).unwrap_or_default();
+    let (style, confidence) = match diagnosis.confidence {
+        Confidence::High => (BAD, "  high confidence"),
+        Confidence::Medium => (CAUTION, "  medium confidence"),
+        Confidence::Low => (CAUTION, "  low confidence"),
+    };
+    let is_unknown = diagnosis.cause == crate::cause::table::node::UNKNOWN.id;
+    let confidence = if is_unknown { "" } else { confidence };
+    printer.line(&[
+        (BOLD, heading),
+        (PLAIN, ": "),
+        (style, diagnosis.cause),
+        (style, &variant),
+        (DIM, confidence),
+    ])?;
+    printer.line(&[(PLAIN, "  "), (PLAIN, diagnosis.summary)])?;
+    if !is_unknown {
+        printer.line(&[(PLAIN, "  "), (PLAIN, diagnosis.waiting_helps.sentence())])?;
+    }
+
+    section(printer, "Evidence")?;
+    for evidence in &diagnosis.evidence {
+        printer.line(&[(PLAIN, "    - "), (PLAIN, evidence)])?;
+    }
+    if !diagnosis.affected.is_empty() {
+        let (shown, rest) =
+            diagnosis.affected.split_at(diagnosis.affected.len().min(MAX_AFFECTED_SHOWN));
+        let more =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        printer.line(&[(PLAIN, "    - affected: "), (PLAIN, &shown.join(", ")), (PLAIN, &more)])?;
+    }
+    diagnosis.timeline.iter().try_for_each(|it| timeline(printer, it))?;
+
+    section(printer, if is_unknown { "Next" } else { "Fix" })?;
+    for (number, fix) in (1..).zip(&diagnosis.fix) {
+        let mut margin = format!("    {number}. ");
+        if let Some(precondition) = &fix.precondition {
+            printer.line(&[(PLAIN, &margin), (BAD, &format!("Only if {precondition}."))])?;
+            margin = " ".repeat(margin.len());
+        }
+        printer.line(&[(PLAIN, &margin), (PLAIN, &fix.text)])?;
+        if let Some(command) = &fix.command {
+            printer.line(&[(PLAIN, "         "), (COMMAND, command)])?;
+        }
+    }
+    Ok(())
+}
+
+fn section(printer: &mut Printer, name: &str) -> io::Result<()> {
+    printer.line(&[])?;
+    printer.line(&[(PLAIN, "  "), (BOLD, name)])
+}
+
+fn timeline(printer: &mut Printer, Timeline(spans): &Timeline) -> io::Result<()> {
+    let Some(origin) = spans.iter().map(|span| span.start).min() else { return Ok(()) };
+    let offset = |span: &Span| span.start.duration_since(origin);
+    let total = spans.iter().map(|span| offset(span) + span.duration).max().unwrap_or_default();
+    let longest = spans.iter().map(|span| span.duration).max().filter(SignedDuration::is_positive);
+    let column = |time: SignedDuration| {
+        let column = time.as_millis() * BAR_WIDTH as i128 / total.as_millis().max(1);
+        usize::try_from(column).unwrap_or(0)
+    };
+
+    section(printer, "Timeline")?;
+    for span in spans {
+        let from = column(offset(span)).min(BAR_WIDTH - 1);
+        let width = column(span.duration).min(BAR_WIDTH - from);
+        let bar =
+            format!("{:from$}{}", "", if width == 0 { "▏".into() } else { "█".repeat(width) });
+        // Kubernetes keeps whole seconds, so its zero is not a measurement.
+        let time = if span.duration.is_zero() { "<1 s".into() } else { duration(span.duration) };
+        let remark = match (span.finished, span.estimate) {
+            (true, false) => "",
+            (true, true) => " estimate",
+            (false, false) => " so far",
+            (false, true) => " so far, estimate",
+        };
+        let style = if Some(span.duration) == longest { CAUTION } else { PLAIN };
+        let name = format!("{:?}", span.step).to_lowercase();
+        let width = if remark.is_empty() { 0 } else { BAR_WIDTH };
+        printer
+            .line(&[(style, &format!("    {name:<10}{time:>7}  {bar:<width$}")), (DIM, remark)])?;
+    }
+    Ok(())
+}

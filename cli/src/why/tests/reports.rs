@@ -1,0 +1,85 @@
+//! Pasted text. `tests/reports/ID.txt` has reports of the cause ID, with `====` between them.
+
+use std::fs;
+
+use super::ask;
+use crate::cause::table;
+
+fn reports() -> Vec<(&'static str, String)> {
+    let of = |id: &'static str| {
+        let path = format!("{}/tests/reports/{id}.txt", env!("CARGO_MANIFEST_DIR"));
+        let text =
+            fs::read_to_string(&path).unwrap_or_else(|_| panic!("a cause needs reports in {path}"));
+        text.replace("\r\n", "\n")
+            .split("====\n")
+            .map(|report| (id, report.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    table::all().flat_map(|cause| of(cause.id)).collect()
+}
+
+fn check(reports: impl IntoIterator<Item = (&'static str, String)>) {
+    let mut wrong = Vec::new();
+    for (expected, text) in reports {
+        let diagnoses = ask(text.clone()).diagnoses;
+        match diagnoses.first() {
+            Some(it) if it.cause == expected && !it.evidence.is_empty() && !it.fix.is_empty() => {}
+            first => wrong.push(format!("{:?}, not {expected}:\n{text}", first.map(|it| it.cause))),
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn every_report_gets_its_cause() {
+    check(reports());
+}
+
+#[test]
+fn pasting_changes_no_answer() {
+    let manglings: [fn(&str) -> String; 6] = [
+        |text| text.lines().map(crate::output::collapse).collect::<Vec<_>>().join("\r\n"),
+        |text| format!("Help!\n```console\n$ kubectl describe pod web-0\n{text}```\nThanks"),
+        |text| text.replace("Warning", "\x1b[33mWarning\x1b[0m").replace('"', "\\\""),
+        |text| text.lines().flat_map(|line| ["> ", line, "\n"]).collect(),
+        |text| wrap(text, 80),
+        |text| wrap(text, 113),
+    ];
+    for mangle in manglings {
+        check(reports().into_iter().map(|(cause, text)| (cause, mangle(&text))));
+    }
+}
+
+/// In the middle of words, as a terminal does.
+fn wrap(text: &str, width: usize) -> String {
+    let rows = text.lines().flat_map(|line| line.as_bytes().chunks(width));
+    rows.map(String::from_utf8_lossy).collect::<Vec<_>>().join("\n")
+}
+
+#[test]
+fn names_from_a_paste_reach_the_commands() {
+    let report = ask(
+        "Name: web-6d8f-x2\nNamespace: shop\nNode: a/10.0.0.4\nStatus: Pending\nControlled By: ReplicaSet/web-6d8f\nEvents:\n\
+         Warning VolumePermissionChangeInProgress 5s kubelet Setting volume ownership for /x, processed 9 files.",
+    );
+    let diagnosis = &report.diagnoses[0];
+    assert_eq!((&*diagnosis.object, &*diagnosis.namespace), ("pod/web-6d8f-x2", "shop"));
+    assert!(diagnosis.evidence[0].starts_with("in:7: Warning"));
+    let command = diagnosis.fix[1].command.as_deref().unwrap();
+    assert!(command.starts_with("kubectl -n shop patch deployment/web -p"), "{command}");
+}
+
+#[test]
+fn a_table_of_events_gives_each_object_its_own_answer() {
+    let report =
+        ask("NAMESPACE LASTSEEN FIRSTSEEN COUNT NAME KIND SUBOBJECT TYPE REASON SOURCE MESSAGE\n\
+         shop 1m 5m 9 web-0 Pod Warning FailedMount {kubelet a} secrets \"tls\" not found\n\
+         shop 1m 5m 1 ok-0 Pod spec.containers{ok} Normal Started {kubelet a} Started container\n\
+         bank 2m Normal FailedBinding persistentvolumeclaim/data no storage class is set");
+    let answers: Vec<_> =
+        report.diagnoses.iter().map(|it| (&*it.namespace, &*it.object, it.cause)).collect();
+    assert_eq!(
+        answers,
+        [("shop", "pod/web-0", "secret-not-found"), ("bank", "pvc/data", "no-storage-class")]
+    );
+}

@@ -1,0 +1,135 @@
+//! The program as a user runs it: on standard input, and against a stand-in for the API server.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use axum::http::{StatusCode, Uri};
+use serde_json::{Value, json};
+
+struct Ran {
+    code: Option<i32>,
+    stdout: String,
+    stderr: String,
+}
+
+fn run(args: &[&str], stdin: &str) -> Ran {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-mountguard"));
+    command.args(args).env_remove("CLICOLOR_FORCE").env("NO_PROXY", "127.0.0.1");
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+}
+
+#[test]
+fn json_has_the_documented_fields() {
+    let ran = run(&["why", "-f", "-", "-n", "shop", "-o", "json"], r#"secret "tls" not found"#);
+    let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+    let diagnosis = &report["diagnoses"][0];
+    assert_eq!(ran.code, Some(0));
+    for (field, value) in [
+        ("object", "input"),
+        ("cause", "secret-not-found"),
+        ("confidence", "high"),
+        ("waiting_helps", "no"),
+    ] {
+        assert_eq!(diagnosis[field], value);
+    }
+    assert_eq!(diagnosis["evidence"], json!([r#"standard input:1: secret "tls" not found"#]));
+    assert_eq!(diagnosis["fix"][0]["command"], "kubectl -n shop get secrets");
+}
+
+#[test]
+fn text_from_a_cluster_stays_text() {
+    let about = json!({"kind": "Pod", "name": "a\u{1b}[2J", "namespace": "x; rm -rf ~"});
+    let event = json!({"kind": "Event", "involvedObject": about, "message": "secret \"s\" not found\u{1b}]0;hi\u{7}"});
+    let ran = run(&["why", "-f", "-"], &format!("{{\"kind\": \"List\", \"items\": [{event}]}}"));
+    assert!(ran.stdout.contains("kubectl -n 'x; rm -rf ~' get secrets"), "{}", ran.stdout);
+    assert!(ran.stdout.contains(r"pod/a\u{1b}[2J") && !ran.stdout.contains(['\u{1b}', '\u{7}']));
+}
+
+#[test]
+fn exit_codes_suit_ci() {
+    let disk = "kind: Deployment\nmetadata: {name: web}\nspec: {template: {spec: {volumes: [{name: d, gcePersistentDisk: {pdName: d}}]}}}";
+    assert_eq!(run(&["audit", "-f", "-"], disk).code, Some(1));
+    assert_eq!(run(&["audit", "-f", "-", "--fail-on", "never"], disk).code, Some(0));
+    assert_eq!(run(&["audit", "-f", "-", "--rollout", "recreate"], disk).code, Some(0));
+    for (stdin, complaint) in [
+        ("", "standard input: it is empty"),
+        ("Error: chart not found", "standard input:1: this is not a Kubernetes object"),
+        (
+            "\n\nkind: Pod\nmetadata: {name: a}\nspec: 5",
+            "standard input:3: Pod \"a\": invalid type",
+        ),
+    ] {
+        let ran = run(&["audit", "-f", "-"], stdin);
+        assert_eq!(ran.code, Some(2));
+        assert!(ran.stderr.contains(complaint), "{}", ran.stderr);
+    }
+}
+
+/// Lets its caller list the namespace `shop` and nothing else. The pod is on the second page.
+async fn api_server(uri: Uri) -> (StatusCode, String) {
+    let page = |next: &str, items| {
+        (StatusCode::OK, json!({"metadata": {"continue": next}, "items": items}).to_string())
+    };
+    match uri.path().split_once("/namespaces/shop/").map(|(_, kind)| kind) {
+        Some("pods") if uri.query().unwrap().contains("continue=2") => page(
+            "",
+            json!([{
+                "metadata": {"name": "web", "namespace": "shop"},
+                "spec": {"volumes": [{"name": "d", "persistentVolumeClaim": {"claimName": "typo"}}]},
+                "status": {"phase": "Pending"},
+            }]),
+        ),
+        Some("pods") => page("2", json!([])),
+        Some(_) => page("", json!([])),
+        None => (
+            StatusCode::FORBIDDEN,
+            json!({"status": "Failure", "reason": "Forbidden", "code": 403}).to_string(),
+        ),
+    }
+}
+
+#[tokio::test]
+async fn namespace_rights_give_an_answer_and_say_what_was_out_of_reach() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let kubeconfig = tempfile::NamedTempFile::new().unwrap();
+    let config = json!({
+        "clusters": [{"name": "c", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+        "contexts": [{"name": "dev", "context": {"cluster": "c", "namespace": "shop"}}],
+    });
+    std::fs::write(&kubeconfig, config.to_string()).unwrap();
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(api_server)).into_future());
+
+    let ask = async |args: &'static [&str]| {
+        let path = kubeconfig.path().to_str().unwrap().to_owned();
+        let ran = move || run(&[args, &["--context", "dev", "--kubeconfig", &path]].concat(), "");
+        tokio::task::spawn_blocking(ran).await.unwrap()
+    };
+    let ran = ask(&["why"]).await;
+    assert!(
+        ran.stdout.starts_with("pod/web in shop: claim-not-found"),
+        "{}{}",
+        ran.stdout,
+        ran.stderr
+    );
+    assert!(ran.stderr.contains("could not list persistentvolumes, volumeattachments, nodes"));
+    for (args, code, complaint) in [
+        (&["calls"][..], 0, "could not look for sidecars in all namespaces: forbidden"),
+        (&["why", "-A"], 2, "could not list pods: forbidden"),
+        (&["why", "pod/nope"], 2, "pod/nope was not found"),
+    ] {
+        let ran = ask(args).await;
+        assert_eq!(ran.code, Some(code));
+        assert!(ran.stderr.contains(complaint), "{}", ran.stderr);
+    }
+}
