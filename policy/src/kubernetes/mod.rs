@@ -1,6 +1,6 @@
 //! Objects are read into a [`Cluster`], and three sets of rules ask it questions:
 //! [`sharing`] of a new pod's volumes, [`ownership`] of their files, and [`workload`]s that would
-//! collide with themselves.
+//! collide with themselves. [`inject`] puts the sidecar in a driver's pod.
 
 mod cluster;
 mod consumer;
@@ -8,6 +8,7 @@ mod fix;
 #[cfg(test)]
 mod fixture;
 mod guard;
+pub mod inject;
 mod nodes;
 pub mod object;
 pub mod ownership;

@@ -1,7 +1,7 @@
 //! The result of a mutation.
 
 use json_patch::jsonptr::PointerBuf;
-use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation};
+use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
 use serde_json::Value;
 
 /// Changes to single fields, never a difference between two decoded objects: that would strip every
@@ -18,6 +18,11 @@ impl Mutation {
         self.patch
             .0
             .push(PatchOperation::Add(AddOperation { path: pointer(path), value: value.into() }));
+    }
+
+    pub(crate) fn replace(&mut self, path: &[&str], value: impl Into<Value>) {
+        let (path, value) = (pointer(path), value.into());
+        self.patch.0.push(PatchOperation::Replace(ReplaceOperation { path, value }));
     }
 
     pub(crate) fn remove(&mut self, path: &[&str]) {

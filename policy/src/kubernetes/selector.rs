@@ -65,6 +65,18 @@ struct NodeTerm {
 }
 
 impl NodeSelector {
+    /// The one node that every term names, as in a DaemonSet's pod.
+    pub(crate) fn only_name(&self) -> Option<&str> {
+        let mut names = self.node_selector_terms.iter().map(|term| {
+            term.match_fields.iter().find_map(|field| match (field.operator, &*field.values) {
+                (Operator::In, [name]) => Some(name.as_str()),
+                _ => None,
+            })
+        });
+        let first = names.next()??;
+        names.all(|name| name == Some(first)).then_some(first)
+    }
+
     pub(crate) fn accepts(&self, node: &str, labels: &Labels) -> bool {
         self.node_selector_terms.iter().any(|term| {
             // An empty term matches no node.

@@ -54,6 +54,10 @@ impl Metadata {
     pub fn full_name(&self) -> Name {
         Name::new(&self.namespace, &self.name)
     }
+
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.get(key)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -143,7 +147,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     }
 }
 
-pub(super) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)

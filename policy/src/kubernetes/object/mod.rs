@@ -10,10 +10,10 @@ mod workload;
 
 use serde::Deserialize;
 
-pub(crate) use self::meta::{Labels, List};
+pub(crate) use self::meta::{Labels, List, or_default};
 pub use self::meta::{Metadata, Name, Text};
 pub use self::pod::Pod;
-pub(crate) use self::pod::{PodSpec, PodVolume};
+pub(crate) use self::pod::{Affinity, Named, PodSpec, PodVolume};
 pub(crate) use self::storage::{AccessMode, CloudDisks};
 pub use self::storage::{Claim, Class, Volume};
 pub use self::workload::{Workload, WorkloadKind};
