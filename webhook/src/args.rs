@@ -2,10 +2,14 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgAction, Parser};
+use jiff::SignedDuration;
 use mountguard_policy::Settings;
 use mountguard_policy::settings::{NETWORK_DRIVERS, Ownership, Rollout, Rwo, Selinux};
+
+use crate::owner::Owner;
 
 /// Rejects a second pod on a ReadWriteOnce claim, and spares pods the ownership walk.
 ///
@@ -13,7 +17,7 @@ use mountguard_policy::settings::{NETWORK_DRIVERS, Ownership, Rollout, Rwo, Seli
 #[derive(Debug, Parser)]
 #[command(name = "mountguard-webhook", version)]
 pub(crate) struct Args {
-    /// Where to serve /mutate and /validate, over HTTPS
+    /// Where to serve /mutate, /validate and /inject, over HTTPS
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8443")]
     pub listen: SocketAddr,
 
@@ -25,13 +29,37 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NS", value_parser = namespace)]
     pub namespace: String,
 
-    /// The serving certificate and its chain, as PEM
-    #[arg(long, value_name = "FILE")]
-    pub tls_cert_file: PathBuf,
+    /// The Deployment in that namespace with which those objects are to be deleted
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub owner_deployment: Option<String>,
+
+    /// The serving certificate and its chain, as PEM. Without it the webhook makes its own
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    pub tls_cert_file: Option<PathBuf>,
 
     /// The certificate's key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    pub tls_key_file: Option<PathBuf>,
+
+    /// The Secret for the certificates that it makes
+    #[arg(long, value_name = "NAME", default_value = "mountguard-tls", value_parser = name)]
+    tls_secret: String,
+
+    /// A DNS name or address in those certificates. Repeatable [default: mountguard.NS.svc]
+    #[arg(long, value_name = "HOST")]
+    tls_name: Vec<String>,
+
+    /// How long each of those certificates lasts
+    #[arg(long, value_name = "DURATION", default_value = "8760h", value_parser = lifetime)]
+    tls_lifetime: Duration,
+
+    /// The mutating and validating configurations whose caBundle it then keeps up to date
+    #[arg(long, value_name = "NAME", default_value = "mountguard", value_parser = name)]
+    webhook_configuration: String,
+
+    /// Which driver pods /inject adds the sidecar to, as JSON
     #[arg(long, value_name = "FILE")]
-    pub tls_key_file: PathBuf,
+    pub inject_config: Option<PathBuf>,
 
     /// Take reviews only from clients with a certificate from one of these CAs
     #[arg(long, value_name = "FILE")]
@@ -89,6 +117,18 @@ impl Args {
         })
     }
 
+    pub(crate) fn certificates(&self, owner: Owner) -> mountguard_certs::Options {
+        let service = || vec![format!("mountguard.{}.svc", self.namespace)];
+        mountguard_certs::Options {
+            namespace: self.namespace.clone(),
+            secret: self.tls_secret.clone(),
+            configuration: self.webhook_configuration.clone(),
+            names: if self.tls_name.is_empty() { service() } else { self.tls_name.clone() },
+            lifetime: self.tls_lifetime,
+            owner,
+        }
+    }
+
     pub(crate) fn settings(&self) -> Settings {
         let drivers = self
             .network_drivers
@@ -104,6 +144,19 @@ impl Args {
             network_drivers: drivers.map(String::from).collect(),
         }
     }
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
+    let allowed = Duration::from_secs(5)..=Duration::from_hours(87_600);
+    parsed
+        .filter(|lifetime| allowed.contains(lifetime))
+        .ok_or("expected a duration from 5s to 87600h")
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let valid = crate::api::is_name(text).then(|| text.to_owned());
+    valid.ok_or("a name has up to 253 lower-case letters, digits, dashes and dots")
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

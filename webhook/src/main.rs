@@ -13,6 +13,7 @@ mod args;
 mod events;
 mod index;
 mod metrics;
+mod owner;
 mod reservation;
 mod server;
 
@@ -21,17 +22,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use mountguard_certs::{Files, Manager, Tls};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::admission::Admission;
+use crate::admission::{Admission, Injection};
 use crate::api::Api;
 use crate::args::Args;
 use crate::events::Events;
 use crate::index::Index;
 use crate::metrics::Metrics;
 use crate::reservation::Leases;
+use crate::server::Https;
 
 #[tokio::main]
 async fn main() -> ExitCode {
@@ -52,8 +55,14 @@ fn fail(cause: &str, code: u8) -> ExitCode {
 
 async fn run(args: Args) -> anyhow::Result<()> {
     // Everything that can be wrong with the set-up fails here, before the first line of log.
-    let tls = server::tls(&args.tls_cert_file, &args.tls_key_file, args.client_ca_file.as_deref())?;
-    let client = api::connect().await?;
+    let tls = Tls::new()?;
+    let identity = args.tls_cert_file.clone().zip(args.tls_key_file.clone());
+    let files = Files::load(identity, args.client_ca_file.clone(), &tls)?;
+    let injection = args.inject_config.as_deref().map(Injection::read).transpose()?;
+    let metrics = Arc::new(Metrics::new());
+    let api = Api::new(api::connect().await?, &args.namespace, metrics.clone());
+    let owner = owner::follow(&api, args.owner_deployment.clone());
+    let manager = Manager::new(api.client.clone(), args.certificates(owner.clone()), tls.clone())?;
     let listener = server::bind("--listen", args.listen).await?;
     let admin_listener = server::bind("--admin-listen", args.admin_listen).await?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
@@ -76,28 +85,31 @@ async fn run(args: Args) -> anyhow::Result<()> {
         "listening"
     );
 
-    let metrics = Arc::new(Metrics::new());
-    let api = Api::new(client.clone(), args.namespace, metrics.clone());
+    let errors = metrics.certificate_errors.clone();
+    let count_error = move || _ = errors.inc();
+    if !tls.has_certificate() {
+        tokio::spawn(manager.run(count_error.clone()));
+    }
+    tokio::spawn(files.follow(tls.clone(), count_error));
+
     let index = Index::watch(&api);
     let admission = Admission {
-        leases: Leases::watch(api.clone()),
-        events: Events::start(client, metrics.clone()),
+        leases: Leases::watch(api.clone(), owner),
+        events: Events::start(api.client.clone(), metrics.clone()),
         index: index.clone(),
         metrics: metrics.clone(),
         fail_closed: args.fail_closed,
+        injection: injection.unwrap_or_default(),
         settings,
         api,
     };
 
     let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
-    let admin = server::admin_routes(index, metrics, leaving.clone());
+    let https = Https { tls: tls.clone(), failures: metrics.handshake_errors.clone() };
+    let admin = server::admin_routes(index, tls, metrics, leaving.clone());
     tokio::spawn(server::serve(admin_listener, None, admin, CancellationToken::new()));
-    let serving = tokio::spawn(server::serve(
-        listener,
-        Some(tls),
-        server::review_routes(admission),
-        stop.clone(),
-    ));
+    let reviews = server::review_routes(admission, &leaving);
+    let serving = tokio::spawn(server::serve(listener, Some(https), reviews, stop.clone()));
 
     let delay = tokio::select! {
         _ = terminate.recv() => Duration::from_secs(args.shutdown_delay_seconds),

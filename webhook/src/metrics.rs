@@ -7,6 +7,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::admission::Purpose;
+
 const BUCKETS: [f64; 12] =
     [0.0001, 0.000_25, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0];
 
@@ -35,6 +37,8 @@ pub(crate) struct Metrics {
     pub index_objects: Family<Resource, Gauge>,
     pub index_current: Gauge,
     pub events_dropped: Counter,
+    pub certificate_errors: Counter,
+    pub handshake_errors: Counter,
 }
 
 impl Metrics {
@@ -48,6 +52,8 @@ impl Metrics {
             index_objects: Family::default(),
             index_current: Gauge::default(),
             events_dropped: Counter::default(),
+            certificate_errors: Counter::default(),
+            handshake_errors: Counter::default(),
         };
         let registry = &mut metrics.registry;
         registry.register("reviews", "Admission reviews", metrics.reviews.clone());
@@ -77,6 +83,22 @@ impl Metrics {
             "Events that were over the rate limit or failed",
             metrics.events_dropped.clone(),
         );
+        registry.register(
+            "certificate_errors",
+            "Failures to renew, publish or reload certificates",
+            metrics.certificate_errors.clone(),
+        );
+        registry.register(
+            "handshake_errors",
+            "TLS handshakes that either side refused",
+            metrics.handshake_errors.clone(),
+        );
+        // An alert on a rate sees a counter's first step only if it was there before, at zero.
+        for route in Purpose::ALL.map(Purpose::route) {
+            for outcome in ["admitted", "warned", "patched", "rejected", "undecided", "malformed"] {
+                drop(metrics.reviews.get_or_create(&Outcome { route, outcome }));
+            }
+        }
         metrics
     }
 

@@ -22,6 +22,7 @@ fn each_mistake_is_one_line() {
         ("key", ours.signing_key.serialize_pem()),
         ("other-key", other.signing_key.serialize_pem()),
         ("config", KUBECONFIG.into()),
+        ("misspelt", r#"{"target": []}"#.into()),
         ("prose", "two\nlines: [".into()),
     ] {
         fs::write(folder.path().join(name), content).unwrap();
@@ -41,6 +42,11 @@ fn each_mistake_is_one_line() {
         (("--tls-key-file", "cert"), "--tls-key-file cert: it holds no unencrypted PEM private key"),
         (("--tls-key-file", "other-key"), "cert is not a certificate for the key in other-key"),
         (("--client-ca-file", "key"), "--client-ca-file key: it holds no PEM certificate"),
+        (("--tls-key-file", ""), "not provided: --tls-key-file"),
+        (("--tls-lifetime", "1y"), "from 5s to 87600h"),
+        (("--tls-name", "möuntguard"), "cannot make a certificate"),
+        (("--inject-config", "prose"), "--inject-config prose: expected ident at line 1"),
+        (("--inject-config", "misspelt"), "unknown field `target`"),
         (("KUBECONFIG", "absent"), "cannot use KUBECONFIG=absent"),
         (("KUBECONFIG", "prose"), "cannot use KUBECONFIG=prose"),
         (("KUBECONFIG", ""), "KUBECONFIG is not set, and this is not a pod"),

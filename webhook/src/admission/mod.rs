@@ -1,6 +1,7 @@
 //! Answering reviews, in time, whatever the API server does.
 
 mod facts;
+mod injection;
 mod review;
 mod trial;
 
@@ -14,7 +15,8 @@ use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
 use self::facts::{Facts, MAX_VOLUMES};
-pub(crate) use self::review::{Answer, Review};
+pub(crate) use self::injection::Injection;
+pub(crate) use self::review::{Answer, Purpose, Review};
 use self::review::{Refusal, Subject};
 use self::trial::Trial;
 use crate::api::{self, Api};
@@ -26,6 +28,7 @@ use crate::reservation::Leases;
 pub(crate) struct Admission {
     pub settings: Settings,
     pub fail_closed: bool,
+    pub injection: Injection,
     pub api: Api,
     pub index: Index,
     pub leases: Leases,
@@ -49,35 +52,33 @@ enum Undecided {
 }
 
 impl Admission {
-    pub(crate) async fn validate(&self, review: &Review, deadline: Instant) -> Answer {
-        match &review.subject {
-            Subject::NewPod(pod) if !pod.is_mirror() => {
+    pub(crate) async fn answer(
+        &self,
+        purpose: Purpose,
+        review: &Review,
+        deadline: Instant,
+    ) -> Answer {
+        match (purpose, &review.subject) {
+            (Purpose::Validate, Subject::NewPod(pod)) if !pod.is_mirror() => {
                 self.validate_pod(pod, review.dry_run, deadline).await
             }
-            Subject::Workload(workload) => {
+            (Purpose::Validate, Subject::Workload(workload)) => {
                 let check = |cluster: &Cluster| Mutation {
                     warnings: workload::check(workload, cluster, &self.settings),
                     ..Default::default()
                 };
                 advise(deadline, self.on_workload(workload, check)).await
             }
-            Subject::NewPod(_) | Subject::Other => Answer::default(),
-        }
-    }
-
-    pub(crate) async fn mutate(&self, review: &Review, deadline: Instant) -> Answer {
-        match &review.subject {
-            Subject::NewPod(pod) => advise(deadline, self.mutate_pod(pod)).await,
-            Subject::Workload(workload) => {
-                advise(
-                    deadline,
-                    self.on_workload(workload, |cluster| {
-                        workload::mutate(workload, cluster, &self.settings)
-                    }),
-                )
-                .await
+            (Purpose::Mutate, Subject::NewPod(pod)) => advise(deadline, self.mutate_pod(pod)).await,
+            (Purpose::Mutate, Subject::Workload(workload)) => {
+                let mutate =
+                    |cluster: &Cluster| workload::mutate(workload, cluster, &self.settings);
+                advise(deadline, self.on_workload(workload, mutate)).await
             }
-            Subject::Other => Answer::default(),
+            (Purpose::Inject, Subject::DriverPod { namespace, pod }) => {
+                advise(deadline, self.injection.mutate(namespace, pod, &self.api)).await
+            }
+            _ => Answer::default(),
         }
     }
 

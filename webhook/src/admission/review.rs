@@ -4,6 +4,7 @@
 
 use base64::Engine;
 use mountguard_policy::Mutation;
+use mountguard_policy::inject::DriverPod;
 use mountguard_policy::object::{Metadata, Pod, Text, Workload};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -32,6 +33,10 @@ pub(crate) struct Review {
 pub(crate) enum Subject {
     NewPod(Box<Pod>),
     Workload(Box<Workload>),
+    DriverPod {
+        namespace: Text,
+        pod: Box<DriverPod>,
+    },
     /// Whatever else a hand-written webhook configuration may send.
     Other,
 }
@@ -65,8 +70,27 @@ struct GroupKind {
     kind: Text,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Validate,
+    Mutate,
+    Inject,
+}
+
+impl Purpose {
+    pub(crate) const ALL: [Self; 3] = [Self::Validate, Self::Mutate, Self::Inject];
+
+    pub(crate) fn route(self) -> &'static str {
+        match self {
+            Self::Validate => "validate",
+            Self::Mutate => "mutate",
+            Self::Inject => "inject",
+        }
+    }
+}
+
 impl Review {
-    pub(crate) fn parse(body: &[u8]) -> Result<Self, Malformed> {
+    pub(crate) fn parse(body: &[u8], purpose: Purpose) -> Result<Self, Malformed> {
         let Envelope { api_version, kind, request } =
             serde_json::from_slice(body).map_err(Malformed::Envelope)?;
         if api_version != API_VERSION || kind != KIND {
@@ -77,6 +101,10 @@ impl Review {
             _ if request.sub_resource.as_ref().is_some_and(|part| !part.is_empty()) => {
                 Subject::Other
             }
+            (("", "Pod"), "CREATE") if purpose == Purpose::Inject => Subject::DriverPod {
+                namespace: request.namespace.clone().unwrap_or_default(),
+                pod: request.object()?,
+            },
             (("", "Pod"), "CREATE") => {
                 let mut pod: Box<Pod> = request.object()?;
                 request.complete(&mut pod.metadata);

@@ -76,7 +76,7 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(client: Client, namespace: String, metrics: Arc<Metrics>) -> Self {
+    pub(crate) fn new(client: Client, namespace: &str, metrics: Arc<Metrics>) -> Self {
         let in_flight = Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT));
         Self { client, namespace: namespace.into(), metrics, in_flight, features: Arc::default() }
     }

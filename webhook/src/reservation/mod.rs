@@ -25,6 +25,7 @@ pub(crate) use self::format::{Book, Entry, LIFETIME};
 use self::format::{LABEL, has_expired, lease_name};
 use crate::api::{Api, Error};
 use crate::metrics::Resource;
+use crate::owner::Owner;
 
 const RESOURCE: &str = "leases";
 const TURNSTILES: usize = 1024;
@@ -36,6 +37,7 @@ const CHORE_TIMEOUT: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub(crate) struct Leases {
     api: Api,
+    owner: Owner,
     stored: kube::Api<Lease>,
     cache: Store<Lease>,
     turnstiles: Arc<[Mutex<()>; TURNSTILES]>,
@@ -44,7 +46,7 @@ pub(crate) struct Leases {
 
 impl Leases {
     /// Starts caching Leases and sweeping up those that have expired.
-    pub(crate) fn watch(api: Api) -> Self {
+    pub(crate) fn watch(api: Api, owner: Owner) -> Self {
         let leases = kube::Api::namespaced(api.client.clone(), &api.namespace);
         let (cache, writer) = reflector::store();
         let metrics = api.metrics.clone();
@@ -60,7 +62,8 @@ impl Leases {
             std::future::ready(())
         }));
         let turnstiles = Arc::new(std::array::from_fn(|_| Mutex::default()));
-        let this = Self { api, stored: leases, cache, turnstiles, hasher: RandomState::new() };
+        let this =
+            Self { api, owner, stored: leases, cache, turnstiles, hasher: RandomState::new() };
         tokio::spawn(this.clone().sweep());
         this
     }
@@ -87,7 +90,9 @@ impl Leases {
     /// Stores `book`, unless the Lease has changed since it was read.
     pub(crate) async fn swap(&self, source: &Source, book: Book) -> Result<bool, Error> {
         let is_new = book.version.is_none();
-        let (lease, options) = (book.into_lease(source, Timestamp::now())?, PostParams::default());
+        let (mut lease, options) =
+            (book.into_lease(source, Timestamp::now())?, PostParams::default());
+        lease.metadata.owner_references = self.owner.borrow().clone().map(|owner| vec![owner]);
         let written = if is_new {
             self.api.send(RESOURCE, self.stored.create(&options, &lease)).await
         } else {

@@ -6,6 +6,7 @@ use axum::Router;
 use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
+use mountguard_certs::Tls;
 use mountguard_policy::object::Kind;
 use tokio_util::sync::CancellationToken;
 
@@ -17,13 +18,14 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub(crate) fn admin_routes(
     index: Index,
+    tls: Tls,
     metrics: Arc<Metrics>,
     leaving: CancellationToken,
 ) -> Router {
     let scraped = index.clone();
     Router::new()
         .route("/livez", get(async || "ok\n"))
-        .route("/readyz", get(async move || readiness(&index, &leaving)))
+        .route("/readyz", get(async move || readiness(&index, &tls, &leaving)))
         .route(
             "/metrics",
             get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], scrape(&scraped, &metrics))),
@@ -32,9 +34,11 @@ pub(crate) fn admin_routes(
 
 /// An outage of the API server leaves us ready. It hits every replica alike, and we can still
 /// answer, and say why we cannot decide.
-fn readiness(index: &Index, leaving: &CancellationToken) -> (StatusCode, &'static str) {
+fn readiness(index: &Index, tls: &Tls, leaving: &CancellationToken) -> (StatusCode, &'static str) {
     if leaving.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
+    } else if !tls.has_certificate() {
+        (StatusCode::SERVICE_UNAVAILABLE, "there is no certificate yet\n")
     } else if index.read().has_synced() {
         (StatusCode::OK, "ok\n")
     } else {

@@ -2,9 +2,9 @@
 
 mod admin;
 mod reviews;
-mod tls;
 
-use std::net::SocketAddr;
+use std::io::ErrorKind;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,8 @@ use axum::Router;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use mountguard_certs::Tls;
+use prometheus_client::metrics::counter::Counter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -24,7 +26,6 @@ use tracing::{debug, warn};
 
 pub(crate) use self::admin::admin_routes;
 pub(crate) use self::reviews::review_routes;
-pub(crate) use self::tls::tls;
 
 const MAX_CONNECTIONS: u16 = 4096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -34,14 +35,25 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
+#[derive(Clone)]
+pub(crate) struct Https {
+    pub tls: Tls,
+    pub failures: Counter,
+}
+
+/// `[::]` stands for every address, also on a kernel without IPv6.
 pub(crate) async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {flag} {address}"))
+    let mut choices = vec![address];
+    if address.ip() == Ipv6Addr::UNSPECIFIED {
+        choices.push((Ipv4Addr::UNSPECIFIED, address.port()).into());
+    }
+    TcpListener::bind(&*choices).await.with_context(|| format!("cannot listen on {flag} {address}"))
 }
 
 /// Serves until `stop`, then finishes the requests in flight.
 pub(crate) async fn serve(
     listener: TcpListener,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Https>,
     routes: Router,
     stop: CancellationToken,
 ) {
@@ -74,14 +86,20 @@ pub(crate) async fn serve(
 
 async fn connection(
     stream: TcpStream,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Https>,
     routes: Router,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
     match tls {
-        Some(tls) => {
-            http(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??, routes, stop).await
+        Some(Https { tls, failures }) => {
+            let handshake =
+                timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls.config()).accept(stream));
+            // A client that hangs up has had no quarrel with our certificate, nor we with its.
+            let stream = handshake.await?.inspect_err(|error| {
+                failures.inc_by((error.kind() == ErrorKind::InvalidData).into());
+            })?;
+            http(stream, routes, stop).await
         }
         None => http(stream, routes, stop).await,
     }

@@ -9,13 +9,14 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http_body_util::BodyExt;
 use jiff::SignedDuration;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
-use crate::admission::{Admission, Answer, Review};
+use crate::admission::{Admission, Purpose, Review};
 use crate::metrics::{Outcome, Route};
 
 /// The API server takes objects of up to 3 MiB, and a review of an update holds two.
@@ -23,33 +24,28 @@ const MAX_BODY_MIB: usize = 8;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) fn review_routes(admission: Admission) -> Router {
-    Router::new()
-        .route(
-            "/validate",
-            post(async |state, request| {
-                handle("validate", Admission::validate, state, request).await
-            }),
-        )
-        .route(
-            "/mutate",
-            post(async |state, request| handle("mutate", Admission::mutate, state, request).await),
-        )
-        .with_state(Arc::new(admission))
+/// Once we are `leaving`, each answer closes its connection. The API server then dials another
+/// replica, and has no idle connection for our exit to break under a request.
+pub(crate) fn review_routes(admission: Admission, leaving: &CancellationToken) -> Router {
+    let route = |router: Router<_>, purpose: Purpose| {
+        let leaving = leaving.clone();
+        let handler = async move |State(admission): State<Arc<Admission>>, request| {
+            let response = handle(purpose, &admission, request).await;
+            (leaving.is_cancelled().then_some([(CONNECTION, "close")]), response)
+        };
+        router.route(&format!("/{}", purpose.route()), post(handler))
+    };
+    Purpose::ALL.into_iter().fold(Router::new(), route).with_state(Arc::new(admission))
 }
 
-async fn handle(
-    route: &'static str,
-    decide: impl AsyncFn(&Admission, &Review, Instant) -> Answer,
-    State(admission): State<Arc<Admission>>,
-    request: Request,
-) -> Response {
+async fn handle(purpose: Purpose, admission: &Admission, request: Request) -> Response {
+    let route = purpose.route();
     let started = Instant::now();
     let timeout = timeout(request.uri().query());
-    let (outcome, response) = match receive(request.into_body(), started + timeout).await {
+    let (outcome, response) = match receive(purpose, request.into_body(), started + timeout).await {
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
-            let answer = decide(&admission, &review, started + timeout.mul_f32(0.75)).await;
+            let answer = admission.answer(purpose, &review, started + timeout.mul_f32(0.75)).await;
             let json = answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
             (answer.outcome(), ([(CONTENT_TYPE, "application/json")], json).into_response())
         }
@@ -67,9 +63,13 @@ async fn handle(
     response
 }
 
-async fn receive(body: Body, deadline: Instant) -> Result<Review, (StatusCode, String)> {
+async fn receive(
+    purpose: Purpose,
+    body: Body,
+    deadline: Instant,
+) -> Result<Review, (StatusCode, String)> {
     match timeout_at(deadline, read(body)).await {
-        Ok(Ok(Some(bytes))) => Review::parse(&bytes)
+        Ok(Ok(Some(bytes))) => Review::parse(&bytes, purpose)
             .map_err(|cause| (StatusCode::BAD_REQUEST, format!("{:.512}", cause.to_string()))),
         Ok(Ok(None)) => Err((
             StatusCode::PAYLOAD_TOO_LARGE,
