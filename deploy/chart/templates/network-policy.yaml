@@ -1,0 +1,21 @@
+{{- if .Values.networkPolicy.enabled }}
+{{- if not .Values.networkPolicy.apiServerFrom }}
+  {{- fail "networkPolicy.apiServerFrom must name the API server's addresses, since an empty list admits anyone" }}
+{{- end }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "mountguard.metadata" . | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "mountguard.selector" . | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: https}]
+      from: {{ toJson .Values.networkPolicy.apiServerFrom }}
+    - ports: [{port: admin}]
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+{{- end }}

@@ -1,0 +1,129 @@
+image:
+  # Required. Where you pushed mountguard-webhook and mountguard-sidecar.
+  registry: ""
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets. For the sidecar they must exist in the driver's namespace too.
+  pullSecrets: []
+
+# The defaults for the whole cluster. Namespace labels and annotations override them.
+# For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or "off".
+rwo: deny
+# For a pod with fsGroup: on-root-mismatch, supplemental-groups or "off".
+ownership: on-root-mismatch
+# For SELinux relabelling: mount-option or "off".
+selinux: "off"
+# For a Deployment that would hang in its next rollout: recreate or "off".
+rollout: "off"
+# Whether mountguard.io annotations on claims count.
+claimAnnotations: true
+# CSI drivers whose volumes any node can mount. Empty means the built-in list.
+networkDrivers: []
+
+# Rejects pods with claims whenever they cannot be checked. Nothing else ever fails closed.
+failClosed: false
+timeoutSeconds: 2
+# Never checked or changed, and nor is mountguard's own. Injection is outside these two settings.
+exemptNamespaces: [kube-system]
+# Narrows it further, as for a trial on some namespaces.
+namespaceSelector: {}
+
+tls:
+  # self-managed, cert-manager or secret.
+  mode: self-managed
+  # For self-managed and cert-manager.
+  lifetime: 8760h
+  # For cert-manager. Empty means a self-signed CA of the chart's own.
+  issuerRef: {}
+  # For secret: a Secret of type kubernetes.io/tls, and the PEM of its CA.
+  secretName: ""
+  caBundle: ""
+  # The PEM of a CA. If set, only clients with a certificate from it may send reviews.
+  clientCA: ""
+
+sidecar:
+  # Each entry adds the sidecar to one driver's pods, as they are created.
+  drivers:
+    ebs:
+      enabled: false
+      profile: ebs
+      namespace: kube-system
+      nodeServiceAccounts: [ebs-csi-node-sa]
+      controllerServiceAccounts: [ebs-csi-controller-sa]
+    gcePd:
+      enabled: false
+      profile: gce-pd
+      namespace: gce-pd-csi-driver
+      nodeServiceAccounts: [csi-gce-pd-node-sa]
+      controllerServiceAccounts: [csi-gce-pd-controller-sa]
+    azureDisk:
+      enabled: false
+      profile: azure-disk
+      namespace: kube-system
+      nodeServiceAccounts: [csi-azuredisk-node-sa]
+      controllerServiceAccounts: [csi-azuredisk-controller-sa]
+    cephRbd:
+      enabled: false
+      profile: ceph-rbd
+      namespace: default
+      nodeServiceAccounts: [rbd-csi-nodeplugin, ceph-csi-rbd-nodeplugin]
+      controllerServiceAccounts: [rbd-csi-provisioner, ceph-csi-rbd-provisioner]
+    rookRbd:
+      enabled: false
+      profile: rook-rbd
+      namespace: rook-ceph
+      # Rook has renamed them twice.
+      nodeServiceAccounts:
+        - rook-csi-rbd-plugin-sa
+        - ceph-csi-rbd-nodeplugin-sa
+        - rook-ceph-rbd-csi-ceph-com-nodeplugin-sa
+      controllerServiceAccounts:
+        - rook-csi-rbd-provisioner-sa
+        - ceph-csi-rbd-ctrlplugin-sa
+        - rook-ceph-rbd-csi-ceph-com-ctrlplugin-sa
+    # Any other driver is an entry of your own, with `profile: generic` or none. It may also set
+    # container, endpointFlag, endpointEnv, runAsUser and firstPort.
+  # Only pods that are sure to run on a node with these labels. Start with one node pool.
+  nodeLabels: {}
+  # A whole image reference. Empty means mountguard-sidecar under `image`.
+  image: ""
+  extraArgs: []
+  # With it, a busy port restarts the sidecar over and over, and so stops mounts.
+  livenessProbe: false
+  # Where SELinux is enforcing, spc_t lets the sidecar use a privileged driver's socket.
+  seLinuxType: ""
+  resources:
+    requests: {cpu: 5m, memory: 16Mi}
+
+replicas: 2
+# No CPU limit: a throttled webhook times out in the very burst that it is there for.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+logLevel: info
+priorityClassName: ""
+nodeSelector: {kubernetes.io/os: linux}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+# For an API server that cannot reach pods' addresses. It is outside the restricted profile.
+hostNetwork: false
+ports: {https: 8443, admin: 8080}
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. The first list is required, and names the API server's addresses.
+  apiServerFrom: []
+  # Empty means anyone.
+  metricsFrom: []
+
+monitoring:
+  # These three need the Prometheus Operator.
+  serviceMonitor: false
+  podMonitor: false
+  alerts: false
+  # A ConfigMap labelled grafana_dashboard.
+  dashboard: false
+  # For all four, so that your Prometheus selects them.
+  labels: {}

@@ -1,0 +1,379 @@
+# Rendered from the chart by deploy/render. Do not edit.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: mountguard
+      app.kubernetes.io/instance: "mountguard"
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+data:
+  inject.json: |
+    {
+      "nodeLabels": {},
+      "sidecar": {
+        "extraArgs": [],
+        "image": "registry.example.com/mountguard-sidecar:0.1.0",
+        "imagePullPolicy": "IfNotPresent",
+        "imagePullSecrets": [],
+        "livenessProbe": false,
+        "resources": {
+          "requests": {
+            "cpu": "5m",
+            "memory": "16Mi"
+          }
+        }
+      },
+      "targets": []
+    }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [""]
+    resources: [pods, persistentvolumeclaims, persistentvolumes, nodes, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [mountguard]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: mountguard}
+subjects:
+  - {kind: ServiceAccount, name: mountguard, namespace: "mountguard"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [mountguard]
+    verbs: [get]
+  # Only dry runs, which show whether the API server takes seLinuxChangePolicy.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [mountguard-tls]
+    verbs: [get, update]
+  # RBAC cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+# The off switch. Binding this to the webhook's account stops the API server from calling it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: mountguard-off
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [mountguard.io]
+    resources: [switches]
+    resourceNames: ["off"]
+    verbs: [use]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: mountguard}
+subjects:
+  - {kind: ServiceAccount, name: mountguard, namespace: "mountguard"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 8080, targetPort: admin}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: mountguard
+  namespace: "mountguard"
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: mountguard
+      app.kubernetes.io/instance: "mountguard"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: mountguard
+        app.kubernetes.io/name: mountguard
+      annotations:
+        mountguard.io/config-sha256: 23d1c550e35de57f74e8e003c4c718df051896a5216abd0aff0669bb0719e0d8
+    spec:
+      serviceAccountName: mountguard
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      # Not a hard rule, so that a replica can always be moved in a drain.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: mountguard
+              app.kubernetes.io/instance: "mountguard"
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: webhook
+          image: "registry.example.com/mountguard-webhook:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - --listen=[::]:8443
+            - --admin-listen=[::]:8080
+            - --namespace=mountguard
+            - --owner-deployment=mountguard
+            - --inject-config=/etc/mountguard/inject.json
+            - --rwo=deny
+            - --ownership=on-root-mismatch
+            - --selinux=off
+            - --rollout=off
+            - --claim-annotations=true
+            - --log-level=info
+            - --tls-secret=mountguard-tls
+            - --tls-name=mountguard.mountguard.svc
+            - --tls-lifetime=8760h
+            - --webhook-configuration=mountguard
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /livez, port: admin}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources: {"requests":{"cpu":"50m","memory":"64Mi"}}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: config, mountPath: /etc/mountguard, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: mountguard}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: mutate.mountguard.io
+    failurePolicy: Ignore
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","mountguard"]
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: mountguard
+        namespace: "mountguard"
+        path: /mutate
+    matchConditions:
+      - name: applies-and-is-not-switched-off
+        expression: >-
+          has(object.spec.volumes) && object.spec.volumes.exists(v,
+          has(v.persistentVolumeClaim) || has(v.ephemeral)
+          || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk))
+          && !(has(object.metadata.annotations) && 'kubernetes.io/config.mirror' in object.metadata.annotations)
+          && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
+          && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
+  - name: rollout.mountguard.io
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","mountguard"]
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: mountguard
+        namespace: "mountguard"
+        path: /mutate
+    matchConditions:
+      - name: applies-and-is-not-switched-off
+        expression: >-
+          has(object.spec.template.spec.volumes) && object.spec.template.spec.volumes.exists(v,
+          has(v.persistentVolumeClaim) || has(v.ephemeral)
+          || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk))
+          && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
+          && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: validate.mountguard.io
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","mountguard"]
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: mountguard
+        namespace: "mountguard"
+        path: /validate
+    matchConditions:
+      - name: applies-and-is-not-switched-off
+        expression: >-
+          has(object.spec.volumes) && object.spec.volumes.exists(v,
+          has(v.persistentVolumeClaim) || has(v.ephemeral)
+          || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk))
+          && !(has(object.metadata.annotations) && 'kubernetes.io/config.mirror' in object.metadata.annotations)
+          && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
+          && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
+  - name: workloads.mountguard.io
+    failurePolicy: Ignore
+    sideEffects: None
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments, statefulsets, daemonsets], operations: [CREATE, UPDATE], scope: Namespaced}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","mountguard"]
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 2
+    clientConfig:
+      service:
+        name: mountguard
+        namespace: "mountguard"
+        path: /validate
+    matchConditions:
+      - name: applies-and-is-not-switched-off
+        expression: >-
+          (has(object.spec.jobTemplate)
+          ? has(object.spec.jobTemplate.spec.template.spec.volumes) && object.spec.jobTemplate.spec.template.spec.volumes.exists(v,
+          has(v.persistentVolumeClaim) || has(v.ephemeral)
+          || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk))
+          : has(object.spec.template.spec.volumes) && object.spec.template.spec.volumes.exists(v,
+          has(v.persistentVolumeClaim) || has(v.ephemeral)
+          || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk)))
+          && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
+          && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
