@@ -6,6 +6,8 @@
 source "$(dirname "$0")/common.sh"
 
 nodes=$1
+# Present if the lab was asked for another version of Kubernetes.
+PATH=$PWD/other-bin:$PATH
 
 unused_port() {
   local port

@@ -9,14 +9,14 @@ rows() { grep -v '^#' "$scripts/$1"; }
 # link_from FOLDER PROGRAM: links the program of that name, wherever it is in the folder.
 link_from() {
   local found
-  found=$(find "$1" -name "$2" \( -type f -o -type l \) -executable -not -path '*/share/*' -print -quit)
+  found=$(find "$1" -name "${2##*/}" \( -type f -o -type l \) -executable -not -path '*/share/*' -print -quit)
   [[ -n $found ]] && ln -sfnr "$found" "$programs/bin/$2"
 }
 
 from_path() {
   local program=$1 pattern=$3 found arguments
   IFS=, read -ra arguments <<<"$2"
-  found=$(PATH=$PATH:/usr/sbin:/sbin command -v "$program") || return 1
+  found=$(PATH=$PATH:/usr/sbin:/sbin command -v "${program##*/}") || return 1
   [[ $pattern == . ]] || grep -Eq "$pattern" <<<"$("$found" "${arguments[@]}" 2>&1 </dev/null)" || return 1
   ln -sfn "$found" "$programs/bin/$program"
 }
@@ -64,7 +64,9 @@ from_release() {
   read -r checksum url < <(rows downloads.txt |
     awk -v machine="$(uname -m)" -v wanted=",$program," '$1 == machine && index("," $2 ",", wanted) { print $3, $4 }') ||
     return 1
-  folder=$programs/releases/${url##*/} file=$programs/releases/${url##*/}/download
+  folder=$programs/releases/$checksum-${program/\//-}
+  [[ $checksum == beside ]] || folder=$programs/releases/$checksum
+  file=$folder/download
   if [[ ! -e $folder/.complete ]]; then
     say "downloading $url"
     mkdir -p "$folder"
@@ -76,7 +78,7 @@ from_release() {
     fi
     case $url in
       *.tar.gz | *.tgz) tar -xzf "$file" -C "$folder" --no-same-owner ;;
-      *) install "$file" "$folder/$program" ;;
+      *) install "$file" "$folder/${program##*/}" ;;
     esac || return 1
     rm "$file"
     touch "$folder/.complete"
@@ -88,7 +90,7 @@ log=$programs/install.log
 
 while read -ru 4 set program version_arguments pattern conda_package debian_package; do
   if [[ " $* " != *" $set "* || -x $programs/bin/$program ]]; then continue; fi
-  mkdir -p "$programs/bin"
+  mkdir -p "$(dirname "$programs/bin/$program")"
   # Two labs may start at once.
   exec 3>"$programs/lock" && flock 3
   from_path "$program" "$version_arguments" "$pattern" ||

@@ -73,6 +73,8 @@ evictionHard: {memory.available: 1Mi}
 imageGCHighThresholdPercent: 100
 volumePluginDir: /var/lib/kubelet/flexvolume
 resolvConf: ""
+# A volume is mounted only after the node has reported it in use, and detached after the reverse.
+nodeStatusUpdateFrequency: 1s
 # Tests kill containers on purpose, and should not wait minutes for them.
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}

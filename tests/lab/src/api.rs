@@ -1,0 +1,146 @@
+//! The API server, as JSON, with the warnings that typed clients hide.
+
+use std::sync::LazyLock;
+
+use http::header::{CONTENT_TYPE, WARNING};
+use serde_json::Value;
+
+use crate::lab::RUNTIME;
+use crate::objects::Object;
+
+static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
+    std::thread::spawn(|| RUNTIME.block_on(kube::Client::try_default()).unwrap()).join().unwrap()
+});
+
+#[derive(Debug, Default)]
+pub struct Reply {
+    /// Zero if there was no answer.
+    pub code: u16,
+    pub body: Value,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    pub fn is_ok(&self) -> bool {
+        (200..300).contains(&self.code)
+    }
+
+    pub fn message(&self) -> &str {
+        self.body["message"].as_str().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn ok(self) -> Self {
+        assert!(self.is_ok(), "{} {}", self.code, self.message());
+        self
+    }
+
+    /// Asserts that the rules rejected it, and returns their words.
+    #[track_caller]
+    pub fn rejection(&self) -> &str {
+        let denied = self.message().split_once("\"validate.mountguard.io\" denied the request: ");
+        denied
+            .filter(|_| self.code == 403)
+            .unwrap_or_else(|| {
+                panic!("not rejected: {} {} {:?}", self.code, self.message(), self.warnings)
+            })
+            .1
+    }
+
+    pub fn warns(&self, words: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(words))
+    }
+}
+
+pub fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
+        "Job" | "CronJob" => "batch/v1",
+        "StorageClass" | "VolumeAttachment" | "CSINode" | "CSIDriver" => "storage.k8s.io/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        _ if kind.ends_with("WebhookConfiguration") => "admissionregistration.k8s.io/v1",
+        _ if kind.contains("Role") => "rbac.authorization.k8s.io/v1",
+        _ => "v1",
+    }
+}
+
+pub fn collection(kind: &str, namespace: &str) -> String {
+    let version = api_version(kind);
+    let root = if version == "v1" { "api" } else { "apis" };
+    let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+    let is_global = matches!(kind, "Node" | "Namespace" | "PersistentVolume")
+        || kind.starts_with("Cluster")
+        || version.starts_with("storage")
+        || version.starts_with("admission");
+    if is_global || namespace.is_empty() {
+        format!("/{root}/{version}/{plural}")
+    } else {
+        format!("/{root}/{version}/namespaces/{namespace}/{plural}")
+    }
+}
+
+pub async fn send(method: &str, path: &str, body: &Value) -> Reply {
+    let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+    let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
+    let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, media);
+    let Ok(response) = CLIENT.send(request.body(body.into()).unwrap()).await else {
+        return Reply::default();
+    };
+    let (head, body) = response.into_parts();
+    let warnings = head.headers.get_all(WARNING).into_iter().map(|header| {
+        let quoted = String::from_utf8_lossy(header.as_bytes());
+        serde_json::from_str(quoted.trim_start_matches("299 - ")).unwrap()
+    });
+    let body =
+        serde_json::from_slice(&body.collect_bytes().await.unwrap_or_default()).unwrap_or_default();
+    Reply { code: head.status.as_u16(), body, warnings: warnings.collect() }
+}
+
+pub fn request(method: &str, path: &str, body: &Value) -> Reply {
+    RUNTIME.block_on(send(method, path, body))
+}
+
+pub fn try_create(namespace: &str, object: &Object) -> Reply {
+    request("POST", &collection(object.kind(), namespace), &object.0)
+}
+
+pub fn dry_run(namespace: &str, object: &Object) -> Reply {
+    request("POST", &(collection(object.kind(), namespace) + "?dryRun=All"), &object.0)
+}
+
+pub fn get(kind: &str, namespace: &str, name: &str) -> Option<Value> {
+    let reply = request("GET", &format!("{}/{name}", collection(kind, namespace)), &Value::Null);
+    (reply.code != 404).then(|| reply.ok().body)
+}
+
+/// `labels` is a selector, and may be empty.
+pub fn list(kind: &str, namespace: &str, labels: &str) -> Vec<Value> {
+    let path = format!("{}?labelSelector={labels}", collection(kind, namespace));
+    items(&request("GET", &path, &Value::Null).ok().body["items"]).to_vec()
+}
+
+/// `name` may end in a subresource.
+#[track_caller]
+pub fn patch(kind: &str, namespace: &str, name: &str, patch: &Value) -> Reply {
+    request("PATCH", &format!("{}/{name}", collection(kind, namespace)), patch).ok()
+}
+
+/// `name` may end in a query.
+pub fn delete(kind: &str, namespace: &str, name: &str) -> Reply {
+    request("DELETE", &format!("{}/{name}", collection(kind, namespace)), &Value::Null)
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
+}
+
+pub fn is_ready(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && items(&pod["status"]["conditions"])
+            .iter()
+            .any(|it| it["type"] == "Ready" && it["status"] == "True")
+}

@@ -1,0 +1,108 @@
+//! Reservations, and caches that lag.
+
+use mountguard_lab::api;
+use mountguard_lab::forwarder::Link;
+use mountguard_lab::objects::{Object, claim, unplaced};
+use mountguard_lab::wait::until;
+use mountguard_lab::webhook::{Options, Webhook};
+use serde_json::json;
+
+use super::held;
+use crate::shared::WEBHOOK;
+
+crate::tests! {
+    Api: a_pod_that_is_never_stored_blocks_others_only_until_it_expires,
+    Api: a_dry_run_reserves_nothing,
+    Api: a_rejected_pod_keeps_no_reservation,
+    Api: delete_then_create_is_never_rejected,
+    Api: a_frozen_index_neither_rejects_nor_admits_wrongly,
+}
+
+fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
+    let space = WEBHOOK.space();
+    space.create_at_once(&[claim("data"), claim("idle")]);
+    space.create(&unplaced("bystander", "idle"));
+    space.create(&Object::new("ResourceQuota", "none").spec(json!({"hard": {"pods": "0"}})));
+    until("the quota", || {
+        space.dry_run(&unplaced("probe", "data")).message().contains("exceeded quota")
+    });
+
+    for _ in 0..3 {
+        let retry = space.try_create(&unplaced("first", "data"));
+        assert!(retry.message().contains("exceeded quota"), "{retry:?}");
+    }
+    assert_eq!(WEBHOOK.reserved(&space).iter().filter(|pod| *pod == "first").count(), 1);
+    let other = space.try_create(&unplaced("second", "data"));
+    for words in ["is reserved for pod \"first\"", "a quota or another webhook", "expires in"] {
+        assert!(other.rejection().contains(words), "{}", other.rejection());
+    }
+
+    api::delete("ResourceQuota", &space.name, "none").ok();
+    until("every reservation to be swept up", || WEBHOOK.reserved(&space).is_empty());
+    space.create(&unplaced("second", "data"));
+}
+
+fn a_dry_run_reserves_nothing() {
+    let space = WEBHOOK.space();
+    space.create(&claim("data"));
+    space.dry_run(&unplaced("first", "data")).ok();
+    assert_eq!(WEBHOOK.reserved(&space), [""; 0]);
+    space.create(&unplaced("second", "data"));
+    assert!(space.dry_run(&unplaced("first", "data")).rejection().contains("\"second\""));
+}
+
+fn a_rejected_pod_keeps_no_reservation() {
+    let space = WEBHOOK.space();
+    for round in 0..10 {
+        // Each takes a claim of its own first, since reservations are taken in order of name.
+        let names: Vec<_> = (0..8).map(|number| format!("a{round}-{number}")).collect();
+        let contested = format!("z{round}");
+        space.create_at_once(
+            &names.iter().chain([&contested]).map(|name| claim(name)).collect::<Vec<_>>(),
+        );
+        let pods: Vec<_> =
+            names.iter().map(|name| unplaced(name, name).claiming(&contested)).collect();
+        let replies = space.create_at_once(&pods);
+        let losers: Vec<_> =
+            names.iter().zip(&replies).filter(|(_, reply)| !reply.is_ok()).map(|it| it.0).collect();
+        assert_eq!(losers.len(), 7);
+        for own in losers {
+            space.create(&unplaced(&format!("{own}-next"), own));
+        }
+    }
+}
+
+fn delete_then_create_is_never_rejected() {
+    let space = WEBHOOK.space();
+    space.create(&claim("data"));
+    for round in 0..100 {
+        // Some come back under their old name, as a StatefulSet's do.
+        let name = format!("pod-{}", round / 2);
+        space.create(&unplaced(&name, "data"));
+        space.force_delete(&name);
+    }
+}
+
+fn a_frozen_index_neither_rejects_nor_admits_wrongly() {
+    let webhook = Webhook::start(&Options { link: Some(Link::Open), ..Options::default() });
+    let space = held(webhook.space());
+    // From here on nothing reaches the index, which has its say for 30 s more.
+    webhook.set_link(Link::WatchesFrozen);
+
+    space.force_delete("db");
+    space.create(&unplaced("after-db", "data"));
+    assert!(
+        space
+            .try_create(&unplaced("too-many", "data"))
+            .rejection()
+            .contains("is in use by pod \"after-db\"")
+    );
+    // The index never saw this one come or go.
+    space.force_delete("after-db");
+    let last = space.create(&unplaced("last", "data"));
+    assert_eq!(last.warnings, [""; 0]);
+
+    space.create(&claim("new"));
+    space.create(&unplaced("first", "new"));
+    space.try_create(&unplaced("second", "new")).rejection();
+}

@@ -1,0 +1,83 @@
+//! The HTTPS server itself.
+
+use mountguard_lab::objects::{Object, claim, pod, unplaced};
+use mountguard_lab::process::try_sh_with;
+use mountguard_lab::wait::until;
+use mountguard_lab::webhook::{Replica, Webhook};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::shared::WEBHOOK;
+
+crate::tests! {
+    Lab: a_bad_review_gets_a_4xx_and_the_server_carries_on,
+    Lab: a_patch_keeps_fields_that_are_newer_than_our_types,
+    Api: a_pod_without_claims_never_reaches_the_webhook,
+    Lab: on_sigterm_it_turns_unready_keeps_answering_and_then_exits,
+}
+
+/// Returns the body, a line break and the status.
+pub(crate) fn post(replica: &Replica, route: &str, flags: &str, body: &str) -> String {
+    let curl =
+        "curl --silent --insecure --noproxy '*' --data-binary @- --write-out '\n%{http_code}'";
+    try_sh_with(&format!("{curl} {flags} https://{}/{route}", replica.address), body).stdout
+}
+
+pub(crate) fn review(namespace: &str, pod: &Object) -> Value {
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "42", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace, "dryRun": true, "object": pod.0}})
+}
+
+#[rustfmt::skip]
+fn a_bad_review_gets_a_4xx_and_the_server_carries_on() {
+    let good = review("default", &pod("any"));
+    let changed = |patch: Value| Object(good.clone()).with(patch).0.to_string();
+    for route in ["validate", "mutate", "inject"] {
+        for (body, status, cause) in [
+            (String::new(), "400", "not an AdmissionReview"),
+            ("[".repeat(100_000), "400", "not an AdmissionReview"),
+            (changed(json!({"request": null})), "400", "missing field `request`"),
+            (changed(json!({"apiVersion": "admission.k8s.io/v1beta1"})), "400", "expected AdmissionReview admission.k8s.io/v1"),
+            (changed(json!({"request": {"object": null}})), "400", "request.object is missing"),
+            (changed(json!({"request": {"object": {"spec": {"volumes": 7}}}})), "400", "is not a Pod"),
+            (" ".repeat(9 << 20), "413", "larger than 8 MiB"),
+            (good.to_string(), "200", r#""uid":"42","allowed":true"#),
+        ] {
+            let answer = post(&WEBHOOK.replicas[0], route, "", &body);
+            assert!(answer.ends_with(status) && answer.contains(cause), "/{route} {body:.60}: {answer}");
+        }
+    }
+}
+
+fn a_patch_keeps_fields_that_are_newer_than_our_types() {
+    let space = WEBHOOK.space();
+    let pod = unplaced("db", "data")
+        .context(json!({"fsGroup": 7, "fromTheFuture": [1]}))
+        .spec(json!({"alsoNew": {"a": null}}));
+    let answer = post(&WEBHOOK.replicas[0], "mutate", "", &review(&space.name, &pod).to_string());
+    let answer: Value = serde_json::from_str(answer.trim_end_matches("200")).unwrap();
+    let patch =
+        try_sh_with("base64 --decode", answer["response"]["patch"].as_str().unwrap()).stdout;
+    let expected = json!([{"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"}]);
+    assert_eq!(serde_json::from_str::<Value>(&patch).unwrap(), expected);
+}
+
+fn a_pod_without_claims_never_reaches_the_webhook() {
+    let mut webhook = Webhook::with_values(&["failClosed=true"]);
+    webhook.replicas.clear();
+    let space = webhook.space();
+    space.create(&pod("plain").mounting("tmp", json!({"emptyDir": {}})).on("paper-1"));
+    assert!(space.try_create(&unplaced("db", "data")).message().contains("failed calling webhook"));
+}
+
+fn on_sigterm_it_turns_unready_keeps_answering_and_then_exits() {
+    let mut webhook = Webhook::with_values(&["failClosed=true"]);
+    let space = webhook.space();
+    space.create(&claim("data"));
+    webhook.replicas[0].process.signal(Signal::TERM);
+    until("/readyz to fail", || !webhook.replicas[0].is_ready());
+    space.create(&unplaced("db", "data"));
+    assert!(webhook.replicas[0].process.exit().success());
+    let log = webhook.replicas[0].process.log();
+    assert!(log.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()), "{log}");
+}

@@ -1,0 +1,123 @@
+//! The chart as pods, from install to uninstall.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use mountguard_lab::api;
+use mountguard_lab::install::{self, DRIVER, NAMESPACE};
+use mountguard_lab::objects::{claim, disk, pod, unplaced};
+use mountguard_lab::process::{sh, try_sh};
+use mountguard_lab::wait::until;
+
+use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
+
+crate::tests! {
+    Kubelets: it_runs_spread_restricted_and_with_few_rights,
+    Kubelets alone: an_upgrade_fails_no_create,
+    Kubelets alone: the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled,
+    Kubelets alone: pods_start_with_no_replica_and_an_uninstall_leaves_nothing,
+}
+
+fn it_runs_spread_restricted_and_with_few_rights() {
+    drop(installed());
+    let replicas = api::list("Pod", NAMESPACE, "");
+    assert!(
+        replicas.len() == 2 && replicas[0]["spec"]["nodeName"] != replicas[1]["spec"]["nodeName"]
+    );
+    for node in [Some("node-1"), Some("node-2"), None] {
+        // Ready means that the kubelet's gRPC probe has passed.
+        assert_eq!(install::driver_pod(node)["status"]["initContainerStatuses"][0]["ready"], true);
+    }
+    for (request, is_allowed) in [
+        ("watch pods -A", true),
+        ("get secrets/mountguard-tls -n mountguard", true),
+        ("get secrets/other -n mountguard", false),
+        ("list secrets -A", false),
+        ("create pods -n mountguard", false),
+        ("patch pods -A", false),
+        ("patch nodes", false),
+        ("update leases -n kube-system", false),
+        ("patch mutatingwebhookconfigurations/other", false),
+    ] {
+        let answer = try_sh(&format!(
+            "kubectl auth can-i {request} --as system:serviceaccount:{NAMESPACE}:mountguard"
+        ));
+        assert_eq!(answer.stdout.trim(), if is_allowed { "yes" } else { "no" }, "{request}");
+    }
+}
+
+fn an_upgrade_fails_no_create() {
+    let (space, is_over) = (installed(), AtomicBool::new(false));
+    let old = api::list("Pod", NAMESPACE, "");
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // It fails closed, so a review that is lost fails its create.
+            for number in (0..100_000).take_while(|_| !is_over.load(Ordering::Relaxed)) {
+                let name = format!("p{number}");
+                space.create(&claim(&name));
+                space.create(&unplaced(&name, &name));
+                std::thread::sleep(std::time::Duration::from_millis(50));
+            }
+        });
+        let upgrade = scope.spawn(|| {
+            set_chart("--set podAnnotations.upgraded=once");
+            until("the old replicas to go", || {
+                old.iter().all(|pod| api::get("Pod", NAMESPACE, api::name_of(pod)).is_none())
+            });
+        });
+        let upgraded = upgrade.join();
+        is_over.store(true, Ordering::Relaxed);
+        upgraded.unwrap();
+    });
+    assert!(space.list("Pod", "").len() > 10);
+}
+
+fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
+    let space = installed();
+    set_chart("--set sidecar.image=localhost/absent:1");
+    install::await_injection(Some("localhost/absent:1"));
+    until("the old replicas to go", || api::list("Pod", NAMESPACE, "").len() == 2);
+    api::delete("Pod", DRIVER, api::name_of(&install::driver_pod(Some("node-1")))).ok();
+    until("the driver to be stuck", || {
+        sh(&format!("kubectl -n {DRIVER} get pods")).contains("Init:ErrImage")
+    });
+    space.create_at_once(&[disk("data"), pod("db").claiming("data").pinned("node-1")]);
+    space.try_create(&unplaced("second", "data")).rejection();
+
+    let notes = sh(&format!("helm -n {NAMESPACE} get notes mountguard"));
+    sh(notes.lines().find(|line| line.contains("create rolebinding")).unwrap());
+    // A sync puts back all that the chart has, and leaves the switch.
+    set_chart("--set sidecar.image=localhost/absent:1");
+    install::await_injection(None);
+    space.create(&unplaced("second", "data"));
+    sh("kubectl delete pods -A -l mountguard.io/sidecar --field-selector status.phase=Pending");
+    space.await_ready("db");
+
+    sh(&format!("kubectl -n {NAMESPACE} delete rolebinding mountguard-off"));
+    set_chart("");
+    until("the old replicas to go", || api::list("Pod", NAMESPACE, "").len() == 2);
+    install::await_injection(Some(SIDECAR_IMAGE));
+    install::restart_driver();
+}
+
+fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
+    let space = installed();
+    set_chart("--set failClosed=false,timeoutSeconds=2");
+    space.create_at_once(&[claim("reserved"), disk("data")]);
+    until("a Lease", || {
+        space.try_create(&unplaced("holder", "reserved")).code > 0
+            && !api::list("Lease", NAMESPACE, "").is_empty()
+    });
+
+    sh(&format!("kubectl -n {NAMESPACE} scale deployment/mountguard --replicas 0"));
+    sh(&format!("kubectl -n {NAMESPACE} delete pods --all --force --grace-period 0"));
+    space.start(&pod("db").claiming("data"));
+
+    *IS_INSTALLED.lock() = false;
+    sh(&format!("helm -n {NAMESPACE} uninstall mountguard --wait"));
+    for kind in ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration", "ClusterRole"] {
+        assert_eq!(api::get(kind, "", "mountguard"), None);
+    }
+    for kind in ["Lease", "Secret"] {
+        until(&format!("every {kind} to go"), || api::list(kind, NAMESPACE, "").is_empty());
+    }
+}

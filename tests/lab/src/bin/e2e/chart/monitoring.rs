@@ -1,0 +1,108 @@
+//! The alerts and the dashboard, against a real Prometheus.
+
+use std::fs;
+
+use mountguard_lab::objects::{disk, parse_all, pod};
+use mountguard_lab::process::{Process, sh, try_sh_with};
+use mountguard_lab::wait::until;
+use mountguard_lab::{api, lab};
+use serde_json::{Value, json};
+
+use super::render;
+use crate::shared::installed;
+
+crate::tests! {
+    Lab: the_alerts_pass_promtool,
+    Kubelets: every_query_finds_data_in_the_labs_metrics,
+}
+
+/// The lab's network is its own, so this port is free.
+const PROMETHEUS: &str = "127.0.0.1:9090";
+
+fn the_alerts_pass_promtool() {
+    sh(&format!(
+        "'{}' with monitoring promtool test rules '{}'",
+        lab::source("tests/cluster/lab"),
+        lab::source("deploy/alerts.test.yaml")
+    ));
+}
+
+/// What the Prometheus Operator makes of the two monitors.
+fn scrape_configs(pod_monitor: &Value) -> Value {
+    let keep = |label: &str, regex: &str| json!({"action": "keep", "source_labels": [label], "regex": regex});
+    let job = |role: &str, relabelings: Vec<Value>| {
+        let discovery = json!({"role": role, "kubeconfig_file": lab::file("kubeconfig")});
+        json!({"job_name": role, "kubernetes_sd_configs": [discovery], "relabel_configs": relabelings})
+    };
+    let ours = pod_monitor["spec"]["podMetricsEndpoints"][0]["relabelings"].to_string();
+    let ours: Vec<Value> = serde_json::from_str(
+        &ours.replace("sourceLabels", "source_labels").replace("targetLabel", "target_label"),
+    )
+    .unwrap();
+    json!([
+        job(
+            "pod",
+            [vec![keep("__meta_kubernetes_pod_labelpresent_mountguard_io_sidecar", "true")], ours]
+                .concat()
+        ),
+        job(
+            "endpoints",
+            vec![
+                keep("__meta_kubernetes_service_name", "mountguard"),
+                keep("__meta_kubernetes_endpoint_port_name", "admin")
+            ]
+        ),
+    ])
+}
+
+fn every_query_finds_data_in_the_labs_metrics() {
+    let space = installed();
+    let chart = parse_all(
+        &render(
+            "--set monitoring.podMonitor=true,monitoring.dashboard=true,monitoring.alerts=true",
+        )
+        .stdout,
+    );
+    let find = |kind: &str, name: &str| {
+        &chart.iter().find(|it| it.kind() == kind && it.name() == name).unwrap().0
+    };
+    let folder = lab::scratch("prometheus");
+    let config = json!({"global": {"scrape_interval": "2s"}, "scrape_configs": scrape_configs(find("PodMonitor", "mountguard"))});
+    fs::write(folder.join("config.json"), config.to_string()).unwrap();
+    let (runner, at) = (lab::source("tests/cluster/lab"), folder.display());
+    sh(&format!("'{runner}' with monitoring true"));
+    let flags = format!(
+        "--config.file={at}/config.json --storage.tsdb.path={at}/data --web.listen-address={PROMETHEUS}"
+    );
+    let _prometheus = Process::start("prometheus", flags.split(' '));
+    space.create(&disk("data"));
+    space.start(&pod("db").claiming("data"));
+
+    let dashboard: Value = serde_json::from_str(
+        find("ConfigMap", "mountguard-dashboard")["data"]["mountguard.json"].as_str().unwrap(),
+    )
+    .unwrap();
+    let panels = api::items(&dashboard["panels"])
+        .iter()
+        .map(|panel| panel["targets"][0]["expr"].as_str().unwrap());
+    // No alert fires here, but each metric that one reads must exist.
+    let rules = find("PrometheusRule", "mountguard")["spec"].to_string();
+    let metrics = rules
+        .split(|it: char| !it.is_alphanumeric() && it != '_')
+        .filter(|word| word.starts_with("mountguard_"));
+    let queries: Vec<_> = panels
+        .chain(metrics)
+        .chain(["count(mountguard_sidecar_relaying{node!=''}) == 3"])
+        .collect();
+    assert!(queries.len() > 20);
+    for query in queries {
+        let curl = format!(
+            "curl --silent --noproxy '*' --data-urlencode query@- http://{PROMETHEUS}/api/v1/query"
+        );
+        until(query, || {
+            try_sh_with(&curl, &query.replace("$__rate_interval", "1m"))
+                .stdout
+                .contains("\"value\"")
+        });
+    }
+}

@@ -1,0 +1,84 @@
+//! What needs no running webhook.
+
+use std::fs;
+
+use mountguard_lab::lab;
+use mountguard_lab::objects::parse_all;
+use mountguard_lab::process::{sh, try_sh_with};
+use mountguard_lab::space::Space;
+
+use super::render;
+
+crate::tests! {
+    Lab: the_plain_manifests_are_what_the_chart_renders,
+    Api: with_every_option_it_renders_the_same_twice_and_is_accepted,
+    Lab: a_wrong_value_is_refused_by_name,
+    Lab: every_version_is_the_workspaces,
+}
+
+fn the_plain_manifests_are_what_the_chart_renders() {
+    let committed = fs::read_to_string(lab::source("deploy/manifests/mountguard.yaml")).unwrap();
+    assert!(
+        sh(&lab::source("deploy/render")) == committed,
+        "run deploy/render >deploy/manifests/mountguard.yaml"
+    );
+    assert_eq!(
+        parse_all(&sh(&format!("kubectl kustomize '{}'", lab::source("deploy/manifests")))).len(),
+        parse_all(&committed).len() + 1
+    );
+}
+
+fn with_every_option_it_renders_the_same_twice_and_is_accepted() {
+    let space = Space::unguarded();
+    let drivers = ["ebs", "gcePd", "azureDisk", "cephRbd", "rookRbd"]
+        .map(|name| format!("sidecar.drivers.{name}.enabled=true"));
+    let flags = format!(
+        "-n {} --set {},tls.mode=cert-manager,tls.clientCA=pem,hostNetwork=true,image.pullSecrets={{key}},networkDrivers={{a.io}} \
+         --set monitoring.serviceMonitor=true,monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true \
+         --set networkPolicy.enabled=true,networkPolicy.apiServerFrom[0].ipBlock.cidr=10.0.0.0/24",
+        space.name,
+        drivers.join(","),
+    );
+    let rendered = render(&flags);
+    assert!(rendered.is_ok && !rendered.stdout.contains("helm.sh/hook"), "{}", rendered.stderr);
+    assert_eq!(render(&flags), rendered);
+
+    // The lab has neither cert-manager's nor the Prometheus Operator's definitions.
+    let (foreign, built_in): (Vec<_>, Vec<_>) =
+        parse_all(&rendered.stdout).into_iter().partition(|object| {
+            ["cert-manager.io/v1", "monitoring.coreos.com/v1"]
+                .iter()
+                .any(|version| object.0["apiVersion"] == *version)
+        });
+    assert_eq!(foreign.len(), 7);
+    let list: String = built_in.iter().map(|object| object.0.to_string()).collect();
+    let applied = try_sh_with(
+        "kubectl apply --server-side --force-conflicts --dry-run=server -f -",
+        &list.replace("\"name\":\"mountguard\"", "\"name\":\"dry\""),
+    );
+    assert!(applied.is_ok && applied.stderr.is_empty(), "{}", applied.stderr);
+}
+
+fn a_wrong_value_is_refused_by_name() {
+    for (value, cause) in [
+        ("rwo=dney", "exclusive"),
+        ("rwoo=deny", "rwoo"),
+        ("image.registry=", "set image.registry"),
+        ("tls.mode=secret", "tls.mode secret needs"),
+        ("networkPolicy.enabled=true", "apiServerFrom"),
+        ("sidecar.drivers.own.enabled=true", "namespace"),
+        (
+            "sidecar.drivers.own.enabled=true,sidecar.drivers.own.namespace=x",
+            "needs nodeServiceAccounts",
+        ),
+    ] {
+        let output = render(&format!("--set {value}"));
+        assert!(!output.is_ok && output.stderr.contains(cause), "{value}: {}", output.stderr);
+    }
+}
+
+fn every_version_is_the_workspaces() {
+    let chart =
+        parse_all(&fs::read_to_string(lab::source("deploy/chart/Chart.yaml")).unwrap()).remove(0).0;
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}

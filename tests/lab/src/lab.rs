@@ -1,0 +1,102 @@
+//! The cluster that this process runs in.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{LazyLock, Once};
+
+use mountguard_lab_driver::Cloud;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use crate::objects::{HOSTNAME, Object, ZONE};
+use crate::wait::until;
+use crate::{api, process};
+
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// A file in the lab's folder.
+pub fn file(name: &str) -> PathBuf {
+    Path::new(&std::env::var("MOUNTGUARD_LAB").expect("run this under tests/cluster/lab"))
+        .join(name)
+}
+
+/// A file of the project.
+pub fn source(name: &str) -> String {
+    format!("{}/../../{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub fn has_kubelets() -> bool {
+    fs::read_to_string(file("nodes")).unwrap().trim() != "0"
+}
+
+pub fn cloud() -> Cloud {
+    Cloud::new(file("cloud"))
+}
+
+/// A name that nothing else in this lab has, even after another run in it.
+pub fn unique(stem: &str) -> String {
+    static COUNT: AtomicU32 = AtomicU32::new(0);
+    format!("{stem}-{:x}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// A new, empty folder that goes with the lab.
+pub fn scratch(stem: &str) -> PathBuf {
+    let folder = file(&unique(stem));
+    fs::create_dir(&folder).unwrap();
+    folder
+}
+
+/// Makes `paper-1` and `paper-2`: nodes without a kubelet, on which a pod stays as it is put.
+/// Their hostname labels end in `.example`, and so differ from their names.
+pub fn add_paper_nodes() {
+    static ADDED: Once = Once::new();
+    ADDED.call_once(|| {
+        for name in ["paper-1", "paper-2"] {
+            let node = Object::new("Node", name)
+                .label(HOSTNAME, &format!("{name}.example"))
+                .label(ZONE, "paper");
+            let node = node.spec(json!({"taints": [{"key": "paper", "effect": "NoSchedule"}]}));
+            let reply = api::try_create("", &node);
+            assert!(reply.is_ok() || reply.code == 409, "{reply:?}");
+        }
+    });
+}
+
+/// Kills the API server, which then starts again with these flags besides its usual ones.
+pub fn restart_api_server(flags: &[&str]) {
+    let pid = || {
+        fs::read_to_string(file("apiserver.pid"))
+            .unwrap()
+            .trim()
+            .parse()
+            .ok()
+            .and_then(Pid::from_raw)
+    };
+    let old = pid().unwrap();
+    fs::write(file("apiserver.flags"), flags.join("\n")).unwrap();
+    kill_process(old, Signal::KILL).unwrap();
+    until("the API server to restart", || {
+        pid().is_some_and(|new| new != old) && process::try_sh("kubectl get --raw /readyz").is_ok
+    });
+}
+
+/// Sends SIGKILL to a container of one of the lab's pods.
+pub fn kill_container(namespace: &str, pod: &str, container: &str) {
+    let status = &api::get("Pod", namespace, pod).unwrap()["status"];
+    let mut all = ["containerStatuses", "initContainerStatuses"]
+        .into_iter()
+        .flat_map(|list| api::items(&status[list]));
+    let id = all.find(|it| it["name"] == container).unwrap()["containerID"].as_str().unwrap();
+    let id = id.trim_start_matches("containerd://");
+    // The lab has a PID namespace of its own, so /proc shows nothing else.
+    let inside = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| {
+        fs::read_to_string(entry.path().join("cgroup"))
+            .ok()
+            .filter(|groups| groups.contains(id))?;
+        Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+    });
+    let killed = inside.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count();
+    assert!(killed > 0, "{container} of {pod} has no process");
+}

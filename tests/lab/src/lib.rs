@@ -1,0 +1,23 @@
+//! What the demo and the end-to-end tests share. It runs under `tests/cluster/lab run`.
+//!
+//! Every call blocks, and panics with the cause when it fails.
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::missing_panics_doc,
+    reason = "test code"
+)]
+#![allow(clippy::return_self_not_must_use, reason = "test code")]
+
+pub mod api;
+pub mod bench;
+pub mod forwarder;
+pub mod install;
+pub mod lab;
+pub mod objects;
+pub mod process;
+pub mod sidecar;
+pub mod space;
+pub mod wait;
+pub mod webhook;

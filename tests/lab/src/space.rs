@@ -1,0 +1,232 @@
+//! A namespace that lasts as long as one test.
+
+use futures::future::join_all;
+use mountguard_lab_driver::{Effect, Fault, NAME, Step};
+use serde_json::{Value, json};
+
+use crate::api::{self, Reply};
+use crate::lab::{self, RUNTIME};
+use crate::objects::{Object, claim};
+use crate::process::{Output, sh, try_sh, try_sh_with};
+use crate::wait::{eventually, until};
+
+/// On a namespace, it names the one webhook that sees its pods.
+pub const GUARD: &str = "guarded-by";
+
+pub struct Space {
+    pub name: String,
+}
+
+impl Space {
+    /// One that no webhook sees.
+    pub fn unguarded() -> Self {
+        Self::guarded_by("nobody")
+    }
+
+    pub fn guarded_by(guard: &str) -> Self {
+        Self::named(&lab::unique("test"), guard)
+    }
+
+    pub fn named(name: &str, guard: &str) -> Self {
+        api::try_create("", &Object::new("Namespace", name).label(GUARD, guard)).ok();
+        let space = Self { name: name.into() };
+        // Sooner than the controller manager would.
+        space.try_create(&Object::new("ServiceAccount", "default"));
+        space
+    }
+
+    pub fn label(&self, key: &str, value: &str) {
+        api::patch("Namespace", "", &self.name, &json!({"metadata": {"labels": {key: value}}}));
+    }
+
+    pub fn try_create(&self, object: &Object) -> Reply {
+        api::try_create(&self.name, object)
+    }
+
+    #[track_caller]
+    pub fn create(&self, object: &Object) -> Reply {
+        self.try_create(object).ok()
+    }
+
+    pub fn create_at_once(&self, objects: &[Object]) -> Vec<Reply> {
+        let paths: Vec<_> =
+            objects.iter().map(|object| api::collection(object.kind(), &self.name)).collect();
+        RUNTIME.block_on(join_all(
+            objects.iter().zip(&paths).map(|(object, path)| api::send("POST", path, &object.0)),
+        ))
+    }
+
+    pub fn dry_run(&self, object: &Object) -> Reply {
+        api::dry_run(&self.name, object)
+    }
+
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        api::get(kind, &self.name, name).unwrap_or_else(|| panic!("no {kind} {name}"))
+    }
+
+    pub fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
+        api::list(kind, &self.name, labels)
+    }
+
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> Reply {
+        api::patch(kind, &self.name, name, patch)
+    }
+
+    /// Deletes a pod and waits until its kubelet has let it go.
+    pub fn stop(&self, pod: &str) {
+        api::delete("Pod", &self.name, pod).ok();
+        until(&format!("{pod} to go"), || api::get("Pod", &self.name, pod).is_none());
+    }
+
+    pub fn force_delete(&self, pod: &str) {
+        api::delete("Pod", &self.name, &format!("{pod}?gracePeriodSeconds=0")).ok();
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &str) -> String {
+        sh(&format!("kubectl -n {} {arguments}", self.name))
+    }
+
+    pub fn apply(&self, object: &Object, flags: &str) -> Output {
+        try_sh_with(&format!("kubectl -n {} apply {flags} -f -", self.name), &object.0.to_string())
+    }
+
+    /// Makes a pod look as if it ran on `paper-1`.
+    pub fn hold(&self, pod: Object) {
+        let name = pod.name().to_owned();
+        self.create(&pod.on("paper-1"));
+        self.set_phase(&name, "Running");
+    }
+
+    pub fn set_phase(&self, pod: &str, phase: &str) {
+        self.patch("Pod", &format!("{pod}/status"), &json!({"status": {"phase": phase}}));
+    }
+
+    /// Makes a claim that is bound to a new PersistentVolume with these fields, and returns the latter's name.
+    pub fn bound_claim(&self, name: &str, fields: impl Into<Value>) -> String {
+        let volume = format!("{}-{name}", self.name);
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "16Mi"},
+            "claimRef": {"namespace": self.name, "name": name},
+            "csi": {"driver": "paper.mountguard.io", "volumeHandle": volume},
+        });
+        self.create(&Object::new("PersistentVolume", &volume).spec(spec).spec(fields));
+        self.create(&claim(name).spec(json!({"volumeName": volume})));
+        volume
+    }
+
+    /// Makes a StorageClass of the lab's driver with this namespace's name.
+    pub fn own_class(&self, fields: impl Into<Value>) -> &str {
+        self.create(
+            &Object::new("StorageClass", &self.name)
+                .with(json!({"provisioner": NAME}))
+                .with(fields),
+        );
+        &self.name
+    }
+
+    /// Waits for a claim to be bound, and returns its PersistentVolume.
+    pub fn volume(&self, claim: &str) -> Value {
+        eventually(&format!("{claim} to be bound"), || {
+            api::get(
+                "PersistentVolume",
+                "",
+                self.get("PersistentVolumeClaim", claim)["spec"]["volumeName"].as_str()?,
+            )
+        })
+    }
+
+    pub fn volume_id(&self, claim: &str) -> String {
+        self.volume(claim)["spec"]["csi"]["volumeHandle"].as_str().unwrap().into()
+    }
+
+    /// Waits until a claim's volume is attached nowhere.
+    pub fn await_detached(&self, claim: &str) {
+        let volume = self.volume(claim);
+        until(&format!("{claim} to be detached"), || {
+            let attachments = api::list("VolumeAttachment", "", "");
+            attachments
+                .iter()
+                .all(|it| it["spec"]["source"]["persistentVolumeName"] != api::name_of(&volume))
+        });
+    }
+
+    pub fn inflict(&self, claim: &str, step: Step, effect: Effect) {
+        lab::cloud().inflict(&format!("{}/{claim}", self.name), &Fault { step, effect }).unwrap();
+    }
+
+    pub fn lift(&self, claim: &str) {
+        lab::cloud().lift(&format!("{}/{claim}", self.name)).unwrap();
+    }
+
+    /// Creates a pod and waits until it runs.
+    #[track_caller]
+    pub fn start(&self, pod: &Object) -> Value {
+        self.create(pod);
+        self.await_ready(pod.name())
+    }
+
+    #[track_caller]
+    pub fn await_ready(&self, pod: &str) -> Value {
+        eventually(&format!("{pod} to run"), || Some(self.get("Pod", pod)).filter(api::is_ready))
+    }
+
+    /// Waits until exactly `count` pods have these labels, and all of them run.
+    #[track_caller]
+    pub fn await_pods(&self, labels: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("{count} of {labels} to run"), || {
+            Some(self.list("Pod", labels))
+                .filter(|pods| pods.len() == count && pods.iter().all(api::is_ready))
+        })
+    }
+
+    /// Waits for a pod's script to end, and returns whether it succeeded and what it printed.
+    #[track_caller]
+    pub fn outcome(&self, pod: &str) -> (bool, String) {
+        let phase = eventually(&format!("{pod} to end"), || {
+            Some(self.get("Pod", pod)["status"]["phase"].clone())
+                .filter(|phase| phase == "Succeeded" || phase == "Failed")
+        });
+        (phase == "Succeeded", self.kubectl(&format!("logs {pod}")))
+    }
+
+    pub fn events(&self, reason: &str) -> Vec<String> {
+        let events = self.list("Event", "").into_iter().filter(|event| event["reason"] == reason);
+        events.map(|event| event["message"].as_str().unwrap_or_default().into()).collect()
+    }
+
+    /// Waits for an event with this reason and these words.
+    #[track_caller]
+    pub fn event(&self, reason: &str, words: &str) -> String {
+        eventually(&format!("{reason} with {words:?}"), || {
+            self.events(reason).into_iter().find(|it| it.contains(words))
+        })
+    }
+}
+
+impl Drop for Space {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "{}",
+                try_sh(&format!(
+                    "kubectl -n {} get pods,pvc,events -o wide | tail -n 40",
+                    self.name
+                ))
+                .stdout
+            );
+        }
+        let _ = std::fs::remove_dir_all(lab::file("cloud/faults").join(&self.name));
+        api::delete("Namespace", "", &self.name);
+        // No kubelet will confirm the end of these.
+        for node in ["paper-1", "paper-2"] {
+            api::delete(
+                "Pod",
+                &self.name,
+                &format!("?gracePeriodSeconds=0&fieldSelector=spec.nodeName%3D{node}"),
+            );
+        }
+    }
+}
