@@ -1,6 +1,10 @@
 //! Serves HTTP/1 and gRPC on one TCP port, which may be busy at first.
 
-use std::{collections::VecDeque, net::SocketAddr, time::Duration};
+use std::{
+    collections::VecDeque,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
 
 use axum::Router;
 use hyper_util::{
@@ -30,8 +34,12 @@ pub(super) async fn serve(
     fault: Fault,
     shared: &Shared,
 ) {
+    // `[::]` stands for every address, also on a kernel without IPv6.
+    let fallback = (address.ip() == Ipv6Addr::UNSPECIFIED)
+        .then(|| SocketAddr::from((Ipv4Addr::UNSPECIFIED, address.port())));
+    let choices: Vec<_> = [address].into_iter().chain(fallback).collect();
     let listener = loop {
-        match TcpListener::bind(address).await {
+        match TcpListener::bind(&*choices).await {
             Ok(listener) => break listener,
             Err(error) => shared.fault(fault, format!("cannot listen on {address}: {error}")),
         }

@@ -9,6 +9,7 @@ use crate::{api, lab};
 
 pub const NAMESPACE: &str = "mountguard";
 pub const DRIVER: &str = "lab-driver";
+pub const SIDECAR_IMAGE: &str = "localhost/mountguard-sidecar:lab";
 
 /// Installs or upgrades the packaged chart, in a namespace that enforces the restricted profile.
 pub fn chart(flags: &str) {

@@ -35,6 +35,11 @@ impl Space {
         space
     }
 
+    /// Leaves it in the cluster.
+    pub fn keep(self) {
+        std::mem::forget(self);
+    }
+
     pub fn label(&self, key: &str, value: &str) {
         api::patch("Namespace", "", &self.name, &json!({"metadata": {"labels": {key: value}}}));
     }

@@ -3,11 +3,10 @@
 use std::sync::LazyLock;
 
 use mountguard_lab::install;
+pub(crate) use mountguard_lab::install::SIDECAR_IMAGE;
 use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::webhook::{Options, Webhook};
 use parking_lot::Mutex;
-
-pub(crate) const SIDECAR_IMAGE: &str = "localhost/mountguard-sidecar:lab";
 
 /// Two replicas with the default modes. They fail closed, so that no admission is an accident.
 pub(crate) static WEBHOOK: LazyLock<Webhook> = LazyLock::new(|| {
