@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::cluster::Access;
 use crate::output::Format;
-use crate::{audit, observe, why};
+use crate::{audit, inject, observe, why};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,6 +40,8 @@ pub(crate) enum Command {
     Calls(observe::calls::Args),
     /// List which volume holds each device name on each node
     Devices(observe::Args),
+    /// Print a CSI driver's manifests with the sidecar added, or removed
+    Inject(Box<inject::Args>),
     /// Print a shell's completion script for kubectl-mountguard
     Completion { shell: Shell },
 }

@@ -8,6 +8,7 @@ mod audit;
 mod cause;
 mod cluster;
 mod complete;
+mod inject;
 mod input;
 mod object;
 mod observe;
@@ -15,6 +16,7 @@ mod output;
 mod pattern;
 mod sidecar;
 mod why;
+mod yaml;
 
 use std::io;
 use std::process::ExitCode;
@@ -51,6 +53,7 @@ async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode>
         Command::Audit(args) => return audit::run(&args, &access, printer).await,
         Command::Calls(args) => observe::calls::run(&args, &access, printer).await?,
         Command::Devices(args) => observe::devices::run(&args, &access, printer).await?,
+        Command::Inject(args) => inject::run(&args, printer)?,
         Command::Completion { shell } => complete::script(shell)?,
     }
     Ok(ExitCode::SUCCESS)

@@ -10,9 +10,26 @@ use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 type Take<'a> = &'a mut dyn FnMut(Value) -> anyhow::Result<()>;
 
 /// Why a manifest could not be read. The line counts from its start, and is 0 if unknown.
-pub(super) struct Flaw {
-    pub line: usize,
-    pub reason: String,
+#[derive(Debug)]
+pub(crate) struct Flaw {
+    line: usize,
+    reason: String,
+}
+
+impl Flaw {
+    /// For a manifest that starts on this line of a file.
+    pub(crate) fn locate(self, file: &str, start: usize) -> anyhow::Error {
+        anyhow::anyhow!("{file}:{}: {}", start + self.line.max(1) - 1, self.reason)
+    }
+}
+
+impl From<serde_saphyr::Error> for Flaw {
+    fn from(error: serde_saphyr::Error) -> Self {
+        Self {
+            line: error.location().and_then(|at| at.line().try_into().ok()).unwrap_or(0),
+            reason: UserMessageFormatter.format_message(error.without_snippet()).into_owned(),
+        }
+    }
 }
 
 /// Any number of values, one after the other.
@@ -31,8 +48,20 @@ pub(super) fn json(text: &str, take: Take) -> Result<(), Flaw> {
 
 /// One document.
 pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
+    let objects = Objects { take, kind: None };
+    Ok(serde_saphyr::with_deserializer_from_str_with_options(text, options(text), |parser| {
+        objects.deserialize(parser)
+    })?)
+}
+
+/// One document, whole.
+pub(crate) fn yaml_value(text: &str) -> Result<Value, Flaw> {
+    Ok(serde_saphyr::from_str_with_options(text, options(text))?)
+}
+
+fn options(text: &str) -> serde_saphyr::Options {
     // The input's size bounds its nodes. The limits on depth and on aliases stay.
-    let options = serde_saphyr::options! {
+    serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_events: usize::MAX,
             max_nodes: usize::MAX,
@@ -44,15 +73,7 @@ pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         emit_comments: false,
         with_snippet: false,
-    };
-    let objects = Objects { take, kind: None };
-    serde_saphyr::with_deserializer_from_str_with_options(text, options, |parser| {
-        objects.deserialize(parser)
-    })
-    .map_err(|error| Flaw {
-        line: error.location().and_then(|at| at.line().try_into().ok()).unwrap_or(0),
-        reason: UserMessageFormatter.format_message(error.without_snippet()).into_owned(),
-    })
+    }
 }
 
 /// An object, a list of them, or a bare sequence of them.

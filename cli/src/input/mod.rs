@@ -1,7 +1,7 @@
 //! What `-f` names: files, folders and standard input, holding manifests, pasted text or both.
 
 mod decode;
-mod manifest;
+pub(crate) mod manifest;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -62,9 +62,7 @@ impl Source {
                     continue;
                 }
             };
-            read.map_err(|flaw| {
-                anyhow!("{}:{}: {}", self.name, part.line + flaw.line.max(1) - 1, flaw.reason)
-            })?;
+            read.map_err(|flaw| flaw.locate(&self.name, part.line))?;
         }
         Ok(())
     }
@@ -92,15 +90,8 @@ pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
 
     let (mut sources, mut left) = (Vec::new(), MAX_BYTES);
     for file in &files {
-        let (name, reader): (_, Box<dyn Read>) = if is_stdin(file) {
-            ("standard input".into(), Box::new(io::stdin()))
-        } else {
-            let name = file.display().to_string();
-            (name.clone(), Box::new(File::open(file).context(name)?))
-        };
-        let mut bytes = Vec::new();
-        let size = reader.take(left + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
-        left = left.checked_sub(size as u64).with_context(|| too_much(&name))?;
+        let (name, bytes) = load(file, left)?;
+        left -= bytes.len() as u64;
         sources.push(Source::new(name, bytes)?);
     }
     if let Some(first) = sources.first() {
@@ -108,6 +99,33 @@ pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
         ensure!(!is_empty, "{}: it is empty", first.name);
     }
     Ok(sources)
+}
+
+/// One file's name and text, for a command that writes that text out again.
+pub(crate) fn read_verbatim(path: &Path) -> anyhow::Result<(String, String)> {
+    ensure!(is_stdin(path) || !path.is_dir(), "{}: name a file, not a folder", path.display());
+    let (name, bytes) = load(path, MAX_BYTES)?;
+    let text = decode::unicode(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        anyhow!("{name}:{}: this is not UTF-8", valid.split(|byte| *byte == b'\n').count())
+    })?;
+    ensure!(!text.trim().is_empty(), "{name}: it is empty");
+    Ok((name, text))
+}
+
+fn load(path: &Path, limit: u64) -> anyhow::Result<(String, Vec<u8>)> {
+    let (name, reader): (_, Box<dyn Read>) = if is_stdin(path) {
+        ("standard input".into(), Box::new(io::stdin()))
+    } else {
+        let name = path.display().to_string();
+        let file = File::open(path).with_context(|| name.clone())?;
+        ensure!(file.metadata()?.len() <= limit, too_much(&name));
+        (name, Box::new(file))
+    };
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
+    ensure!(bytes.len() as u64 <= limit, too_much(&name));
+    Ok((name, bytes))
 }
 
 fn is_stdin(path: &Path) -> bool {

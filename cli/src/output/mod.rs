@@ -3,13 +3,15 @@
 mod table;
 mod words;
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 pub(crate) use self::table::Table;
-pub(crate) use self::words::{collapse, count, duration, excerpt, inert, seconds, shell_word};
+pub(crate) use self::words::{
+    collapse, count, duration, excerpt, inert, inert_json, seconds, shell_word,
+};
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = Style::new().bold();
@@ -52,8 +54,20 @@ impl Printer {
     }
 
     fn write_json(&mut self, json: &str) -> io::Result<()> {
-        self.out.write_all(format!("{}\n", words::inert_json(json)).as_bytes())
+        self.out.write_all(format!("{}\n", inert_json(json)).as_bytes())
     }
+}
+
+/// Prints a file. Only for a terminal is any of it changed.
+pub(crate) fn verbatim(text: &str) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    if out.is_terminal() {
+        text.lines()
+            .try_for_each(|line| writeln!(out, "{}", inert(&line.replace('\t', "    "))))?;
+    } else {
+        out.write_all(text.as_bytes())?;
+    }
+    out.flush()
 }
 
 /// Says what an answer had to do without.

@@ -26,7 +26,7 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
 }
 
 /// JSON escapes the ASCII controls itself, but not DEL and those above it.
-pub(super) fn inert_json(json: &str) -> Cow<'_, str> {
+pub(crate) fn inert_json(json: &str) -> Cow<'_, str> {
     escape(json, |it| it > '~' && steers_terminal(it), |it| format!("\\u{:04x}", u32::from(it)))
 }
 
