@@ -36,6 +36,8 @@ pub(crate) enum Command {
     Why(why::Args),
     /// Show what the webhook would reject or change, and which rollouts will hang
     Audit(audit::Args),
+    /// Show the modes in force, the sidecars, and what an uninstall has left
+    Status,
     /// List the CSI calls that the sidecars have seen
     Calls(observe::calls::Args),
     /// List which volume holds each device name on each node

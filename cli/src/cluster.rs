@@ -8,6 +8,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1 as core;
 use kube::api::{Api, ListParams, LogParams};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use kube::core::{Request, request};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -153,7 +154,27 @@ impl Connection {
         }
     }
 
-    /// Hands over each object of a kind, a page at a time.
+    /// Hands over each object under a path, a page at a time.
+    pub(crate) async fn pages(
+        &self,
+        path: &str,
+        list: impl Fn(&Request, &ListParams) -> Result<http::Request<Vec<u8>>, request::Error>,
+        filter: ListParams,
+        mut take: impl FnMut(Value) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let (resource, mut filter) = (Request::new(path), filter.limit(PAGE_SIZE));
+        for _ in 0..MAX_PAGES {
+            let page: Page = self.ask(self.client.request(list(&resource, &filter)?)).await?;
+            page.items.into_iter().flatten().filter(Value::is_object).try_for_each(&mut take)?;
+            match page.metadata.r#continue.filter(|token| !token.is_empty()) {
+                Some(token) => filter = filter.continue_token(&token),
+                None => return Ok(()),
+            }
+        }
+        bail!("there are over {MAX_PAGES} pages of {path}. Choose a namespace with -n")
+    }
+
+    /// The items of a list do not say their kind, so it is put in.
     async fn each(
         &self,
         kind: Kind,
@@ -161,22 +182,11 @@ impl Connection {
         filter: ListParams,
         mut take: impl FnMut(Value) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let (resource, mut filter) =
-            (kube::core::Request::new(kind.path(namespace)), filter.limit(PAGE_SIZE));
-        for _ in 0..MAX_PAGES {
-            let page: Page = self.ask(self.client.request(resource.list(&filter)?)).await?;
-            for mut item in page.items.into_iter().flatten() {
-                if let Some(fields) = item.as_object_mut() {
-                    fields.insert("kind".into(), kind.name().into());
-                    take(item)?;
-                }
-            }
-            match page.metadata.r#continue.filter(|token| !token.is_empty()) {
-                Some(token) => filter = filter.continue_token(&token),
-                None => return Ok(()),
-            }
-        }
-        bail!("there are over {MAX_PAGES} pages of {}. Choose a namespace with -n", kind.plural())
+        let take = |mut item: Value| {
+            item["kind"] = kind.name().into();
+            take(item)
+        };
+        self.pages(&kind.path(namespace), Request::list, filter, take).await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(
@@ -212,7 +222,7 @@ impl Connection {
     }
 
     pub(crate) async fn get(&self, id: &Id) -> anyhow::Result<Value> {
-        let resource = kube::core::Request::new(id.kind.path(Some(&id.namespace)));
+        let resource = Request::new(id.kind.path(Some(&id.namespace)));
         self.ask(self.client.request(resource.get(&id.name, &kube::api::GetParams::default())?))
             .await
     }

@@ -15,6 +15,7 @@ mod observe;
 mod output;
 mod pattern;
 mod sidecar;
+mod status;
 mod why;
 mod yaml;
 
@@ -51,6 +52,7 @@ async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode>
     match command {
         Command::Why(args) => why::run(&args, &access, printer).await?,
         Command::Audit(args) => return audit::run(&args, &access, printer).await,
+        Command::Status => status::run(&access, printer).await?,
         Command::Calls(args) => observe::calls::run(&args, &access, printer).await?,
         Command::Devices(args) => observe::devices::run(&args, &access, printer).await?,
         Command::Inject(args) => inject::run(&args, printer)?,

@@ -8,6 +8,7 @@ use futures::{StreamExt, stream};
 use hyper_util::rt::TokioIo;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::ListParams;
+use mountguard_policy::inject::{LABEL, NAME};
 use mountguard_proto::v1::observer_client::ObserverClient;
 use tonic::transport::{Channel, Endpoint};
 
@@ -15,8 +16,6 @@ use crate::cluster::{Connection, Refused};
 use crate::object::{Id, Kind, Pod};
 use crate::output::count;
 
-const LABEL: &str = "mountguard.io/sidecar";
-const CONTAINER: &str = "mountguard-sidecar";
 const DEFAULT_PORT: u16 = 9811;
 const MAX_AT_ONCE: usize = 16;
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -33,14 +32,14 @@ pub(crate) struct Sidecar {
 
 impl Sidecar {
     fn of(pod: &Pod) -> Option<Self> {
-        let mut containers = pod.spec.init_containers.iter().chain(&pod.spec.containers);
-        let container = containers.find(|container| container.name == CONTAINER)?;
+        let address = pod.container(NAME)?.flag("api-listen");
+        let port = address.and_then(|address| address.rsplit(':').next()?.parse().ok());
         let node = pod.node().filter(|_| !pod.has_finished())?;
         let is_controller = pod.metadata.labels.get(LABEL)? == "controller";
         Some(Self {
             pod: pod.id(),
             node: (!is_controller).then(|| node.into()),
-            port: port(&container.args),
+            port: port.unwrap_or(DEFAULT_PORT),
         })
     }
 
@@ -64,12 +63,6 @@ impl fmt::Display for Sidecar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.pod.namespace, self.pod.name)
     }
-}
-
-fn port(args: &[String]) -> u16 {
-    let mut words = args.iter().flat_map(|arg| arg.splitn(2, '='));
-    let address = words.find(|word| *word == "--api-listen").and_then(|_| words.next());
-    address.and_then(|address| address.rsplit(':').next()?.parse().ok()).unwrap_or(DEFAULT_PORT)
 }
 
 /// The sidecars in one namespace or in all. None if we may not look, which goes into `unread`.
@@ -130,18 +123,4 @@ pub(crate) fn duration(time: Option<prost_types::Duration>) -> SignedDuration {
             .saturating_add(SignedDuration::from_nanos(time.nanos.into()))
     };
     time.map(part).unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn finds_the_port_in_either_form() {
-        for (args, port) in [
-            ("--listen=unix:///a --api-listen=127.0.0.1:9821", 9821),
-            ("--api-listen [::1]:9831 --admin-listen 0.0.0.0:1", 9831),
-            ("--admin-listen=0.0.0.0:1", 9811),
-        ] {
-            assert_eq!(super::port(&args.split(' ').map(String::from).collect::<Vec<_>>()), port);
-        }
-    }
 }

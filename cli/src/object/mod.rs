@@ -1,6 +1,7 @@
 //! The fields that the plugin reads, shaped as Kubernetes sends them. All others are skipped, and
 //! any may be missing, so a dump from any version fits.
 
+pub(crate) mod install;
 mod kind;
 mod pod;
 mod storage;

@@ -32,7 +32,7 @@ fields! {
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
     }
-    ContainerStatus { name: String, restart_count: i64, state: State }
+    ContainerStatus { name: String, ready: bool, restart_count: i64, state: State }
     State { waiting: Option<Waiting>, running: Option<Started>, terminated: Option<Started> }
     Waiting { reason: String, message: String }
     Started { started_at: Option<Timestamp> }
@@ -42,6 +42,14 @@ impl PodVolume {
     pub(crate) fn for_claim(name: &str, claim: &str) -> Self {
         let claim = ClaimReference { claim_name: claim.into(), read_only: false };
         Self { name: name.into(), persistent_volume_claim: Some(claim), ephemeral: None }
+    }
+}
+
+impl Container {
+    /// The value of `--NAME=VALUE` or `--NAME VALUE`.
+    pub(crate) fn flag(&self, name: &str) -> Option<&str> {
+        let mut words = self.args.iter().flat_map(|arg| arg.splitn(2, '='));
+        words.find(|word| word.strip_prefix("--") == Some(name)).and_then(|_| words.next())
     }
 }
 
@@ -87,6 +95,10 @@ impl Pod {
 
     pub(crate) fn condition(&self, kind: &str) -> Option<&Condition> {
         Condition::find(&self.status.conditions, kind)
+    }
+
+    pub(crate) fn container(&self, name: &str) -> Option<&Container> {
+        self.spec.init_containers.iter().chain(&self.spec.containers).find(|it| it.name == name)
     }
 
     pub(crate) fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {

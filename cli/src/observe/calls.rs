@@ -7,9 +7,9 @@ use mountguard_proto::v1::watch_response::Event;
 use mountguard_proto::v1::{Call, ListCallsRequest, Outcome};
 use serde::Serialize;
 
-use super::{Fleet, Row, events, or_dash, print};
+use super::{Fleet, Row, events, print};
 use crate::cluster::Access;
-use crate::output::{self, CAUTION, DIM, PLAIN, Printer};
+use crate::output::{self, CAUTION, DIM, PLAIN, Printer, or_dash};
 use crate::sidecar::{self, Sidecar};
 
 #[derive(Debug, clap::Args)]

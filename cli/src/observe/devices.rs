@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use mountguard_proto::v1::{self, Device, ListDevicesRequest, Side};
 use serde::Serialize;
 
-use super::{Args, Fleet, Row, events, or_dash, print};
+use super::{Args, Fleet, Row, events, print};
 use crate::cluster::Access;
-use crate::output::{self, BAD, DIM, PLAIN, Printer};
+use crate::output::{self, BAD, DIM, PLAIN, Printer, or_dash};
 use crate::sidecar::{self, Client, Sidecar};
 
 /// How many events of a burst one fresh list stands for.

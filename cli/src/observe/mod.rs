@@ -182,7 +182,3 @@ async fn print<R: Row>(
     }
     anyhow::bail!("no sidecar is left to watch")
 }
-
-fn or_dash(text: &str) -> String {
-    if text.is_empty() { "-" } else { text }.into()
-}

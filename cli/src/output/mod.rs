@@ -8,7 +8,7 @@ use std::io::{self, IsTerminal, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-pub(crate) use self::table::Table;
+pub(crate) use self::table::{Table, or_dash};
 pub(crate) use self::words::{
     collapse, count, duration, excerpt, inert, inert_json, seconds, shell_word,
 };

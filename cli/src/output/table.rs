@@ -44,3 +44,8 @@ impl Table {
         Ok(())
     }
 }
+
+/// An empty cell would shift the columns for `awk`.
+pub(crate) fn or_dash(text: &str) -> String {
+    if text.is_empty() { "-" } else { text }.into()
+}

@@ -1,0 +1,92 @@
+//! The status, for a terminal.
+
+use std::io;
+
+use anstyle::Style;
+
+use super::report::{Install, Report};
+use crate::output::{BAD, BOLD, CAUTION, GOOD, PLAIN, Printer, Table, or_dash, shell_word};
+
+pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
+    match report.installed {
+        Some(true) => report.installs.iter().try_for_each(|it| install(printer, it))?,
+        Some(false) => printer.line(&[(PLAIN, "The webhook is not installed.")])?,
+        None => {
+            printer.line(&[(CAUTION, "No webhook can be seen. Name its namespace with -n.")])?
+        }
+    }
+
+    let overrides = report.overrides.iter().map(|it| {
+        let remark = if it.valid { "" } else { " (not valid, so ignored)" };
+        (it.valid, vec![it.namespace.clone(), it.mode.into(), format!("{}{remark}", it.value)])
+    });
+    table(printer, "Namespace labels", &["NAMESPACE", "MODE", "VALUE"], overrides)?;
+
+    let sidecars = report.sidecars.iter().map(|it| {
+        let ready = if it.ready { "yes" } else { "no" };
+        let cells: [&str; 6] = [&it.namespace, &it.pod, &it.node, &it.role, &it.version, ready];
+        (it.ready, cells.map(or_dash).into())
+    });
+    let header = ["NAMESPACE", "POD", "NODE", "ROLE", "VERSION", "READY"];
+    table(printer, "Sidecars", &header, sidecars)?;
+    if report.sidecars.is_empty() && report.unread.is_empty() {
+        printer.line(&[])?;
+        printer.line(&[(PLAIN, "No driver pod has the sidecar.")])?;
+    }
+
+    let leftovers = report.leftovers.iter();
+    let rows =
+        leftovers.map(|it| (false, [&it.namespace, &it.object, it.effect].map(or_dash).into()));
+    table(printer, "Left behind", &["NAMESPACE", "OBJECT", "EFFECT"], rows)
+}
+
+fn install(printer: &mut Printer, install: &Install) -> io::Result<()> {
+    let Install { name, namespace, version, replicas, ready_replicas, .. } = install;
+    let (style, state) = match (install.switched_off, install.webhooks.as_deref()) {
+        (Some(true), _) => (BAD, "switched off"),
+        (_, Some([])) => (BAD, "not in force, since no webhook entry calls it"),
+        _ if *ready_replicas == 0 => (BAD, "not in force, since no replica is ready"),
+        (Some(false), Some(_)) => (GOOD, "in force"),
+        _ => (CAUTION, "running. Whether it is in force could not be read"),
+    };
+    let title = format!("{name} {version} in {namespace}");
+    printer.line(&[(BOLD, &title), (PLAIN, ": "), (style, state)])?;
+
+    let mut field = |name: &str, style: Style, value: &str| {
+        printer.line(&[(PLAIN, &format!("  {name:<19}")), (style, value)])
+    };
+    if let Some(switch) = &install.switch {
+        let (namespace, switch) = (shell_word(namespace), shell_word(switch));
+        field(
+            "to switch it on",
+            PLAIN,
+            &format!("kubectl -n {namespace} delete rolebinding {switch}"),
+        )?;
+    }
+    let remark = if install.rolling_out { ", and some still have earlier settings" } else { "" };
+    let style = if ready_replicas < replicas { CAUTION } else { PLAIN };
+    field("replicas", style, &format!("{ready_replicas} of {replicas} ready{remark}"))?;
+    install.modes.iter().try_for_each(|(mode, value)| field(mode, PLAIN, value))?;
+
+    let entries = install.webhooks.iter().flatten().map(|it| {
+        (true, [&*it.name, &it.failure_policy, &it.namespace_selector].map(or_dash).into())
+    });
+    table(printer, "Webhook entries", &["NAME", "ON FAILURE", "NAMESPACES"], entries)
+}
+
+/// Each row says whether all is well with it. An empty table is left out.
+fn table(
+    printer: &mut Printer,
+    title: &str,
+    header: &[&str],
+    rows: impl Iterator<Item = (bool, Vec<String>)>,
+) -> io::Result<()> {
+    let styled = |(is_well, cells)| (if is_well { PLAIN } else { CAUTION }, cells);
+    let mut rows = rows.map(styled).peekable();
+    if rows.peek().is_none() {
+        return Ok(());
+    }
+    printer.line(&[])?;
+    printer.line(&[(BOLD, title)])?;
+    Table::new(header).print(printer, rows)
+}

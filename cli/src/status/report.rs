@@ -1,0 +1,233 @@
+//! What the objects add up to. Nothing is called absent, or left over, where it could not be seen.
+
+use std::collections::BTreeMap;
+
+use mountguard_policy::settings::{Ownership, Rollout, Rwo, Selinux};
+use mountguard_policy::{Settings, inject};
+use serde::Serialize;
+
+use super::gather::{MUTATING, Reach, Sightings, VALIDATING};
+use crate::object::install::{Binding, Configuration, Deployment, Named, Webhook};
+use crate::object::{Metadata, Pod};
+
+#[derive(Serialize)]
+pub(super) struct Report {
+    /// None if that cannot be told with the caller's rights.
+    pub installed: Option<bool>,
+    pub installs: Vec<Install>,
+    pub overrides: Vec<Override>,
+    pub sidecars: Vec<Sidecar>,
+    pub leftovers: Vec<Leftover>,
+    pub unread: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Install {
+    pub name: String,
+    pub namespace: String,
+    pub version: String,
+    pub replicas: u32,
+    pub ready_replicas: u32,
+    /// Some replicas still run with earlier modes.
+    pub rolling_out: bool,
+    pub modes: BTreeMap<&'static str, String>,
+    /// None if they could not be read.
+    pub webhooks: Option<Vec<Entry>>,
+    /// None if that could not be read.
+    pub switched_off: Option<bool>,
+    /// The RoleBinding that switches it off.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub switch: Option<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Entry {
+    pub name: String,
+    pub failure_policy: String,
+    pub namespace_selector: String,
+}
+
+/// A namespace's label that chooses a mode.
+#[derive(Serialize)]
+pub(super) struct Override {
+    pub namespace: String,
+    pub mode: &'static str,
+    pub value: String,
+    /// The webhook passes over one that is not.
+    pub valid: bool,
+}
+
+#[derive(Serialize)]
+pub(super) struct Sidecar {
+    pub namespace: String,
+    pub pod: String,
+    pub node: String,
+    pub role: String,
+    pub image: String,
+    pub version: String,
+    pub ready: bool,
+}
+
+#[derive(Serialize)]
+pub(super) struct Leftover {
+    pub object: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    pub effect: &'static str,
+}
+
+impl Report {
+    pub(super) fn new(seen: &Sightings) -> Self {
+        let installs: Vec<_> =
+            seen.deployments.items.iter().filter_map(|it| Install::of(it, seen)).collect();
+        let is_sure = !installs.is_empty() || seen.deployments.reach == Reach::Everywhere;
+        Self {
+            installed: is_sure.then_some(!installs.is_empty()),
+            overrides: seen.namespaces.items.iter().flat_map(overrides).collect(),
+            sidecars: seen.pods.items.iter().filter_map(Sidecar::of).collect(),
+            leftovers: leftovers(seen, &installs),
+            unread: seen.unread.clone(),
+            installs,
+        }
+    }
+}
+
+impl Install {
+    fn of(Deployment { metadata, spec, status }: &Deployment, seen: &Sightings) -> Option<Self> {
+        let webhook = spec.template.spec.containers.iter().find(|it| it.name == "webhook")?;
+        let Settings { rwo, ownership, selinux, rollout, claim_annotations, .. } =
+            Settings::default();
+        let defaults = [
+            ("rwo", rwo.to_string()),
+            ("ownership", ownership.to_string()),
+            ("selinux", selinux.to_string()),
+            ("rollout", rollout.to_string()),
+            ("claim-annotations", claim_annotations.to_string()),
+        ];
+        let modes = defaults
+            .map(|(mode, default)| (mode, webhook.flag(mode).map_or(default, String::from)));
+
+        let entries = configurations(seen).flat_map(|(_, it)| &it.webhooks).filter(|entry| {
+            let service = &entry.client_config.service;
+            (&service.namespace, &service.name) == (&metadata.namespace, &metadata.name)
+        });
+        let has_entries = [&seen.mutating, &seen.validating].map(|it| it.reach != Reach::Nowhere);
+        let switch = seen.bindings.items.iter().find(|binding| {
+            binding.metadata.namespace == metadata.namespace
+                && switched_by(binding) == Some(&metadata.name)
+        });
+        Some(Self {
+            name: metadata.name.clone(),
+            namespace: metadata.namespace.clone(),
+            version: version(&webhook.image).into(),
+            replicas: spec.replicas,
+            ready_replicas: status.ready_replicas,
+            rolling_out: status.updated_replicas < status.replicas,
+            modes: modes.into(),
+            webhooks: (has_entries == [true; 2]).then(|| entries.map(Entry::of).collect()),
+            switched_off: seen.bindings.reach.covers(&metadata.namespace).then(|| switch.is_some()),
+            switch: switch.map(|binding| binding.metadata.name.clone()),
+        })
+    }
+}
+
+impl Entry {
+    fn of(webhook: &Webhook) -> Self {
+        Self {
+            name: webhook.name.clone(),
+            failure_policy: webhook.failure_policy.clone(),
+            namespace_selector: webhook.namespace_selector.spelled(),
+        }
+    }
+}
+
+impl Sidecar {
+    fn of(pod: &Pod) -> Option<Self> {
+        let container = pod.container(inject::NAME).filter(|_| !pod.has_finished())?;
+        Some(Self {
+            namespace: pod.metadata.namespace.clone(),
+            pod: pod.metadata.name.clone(),
+            node: pod.spec.node_name.clone(),
+            role: pod.metadata.labels.get(inject::LABEL)?.clone(),
+            image: container.image.clone(),
+            version: version(&container.image).into(),
+            ready: pod.containers().any(|it| it.name == inject::NAME && it.ready),
+        })
+    }
+}
+
+fn configurations(seen: &Sightings) -> impl Iterator<Item = (&'static str, &Configuration)> {
+    [(MUTATING, &seen.mutating), (VALIDATING, &seen.validating)]
+        .into_iter()
+        .flat_map(|(kind, listing)| listing.items.iter().map(move |it| (kind, it)))
+}
+
+/// The install that a binding switches off: it gives the role `NAME-off` to the account `NAME`.
+fn switched_by(binding: &Binding) -> Option<&str> {
+    let name = binding.role_ref.name.strip_suffix("-off").filter(|it| it.contains("mountguard"))?;
+    let mut accounts = binding.subjects.iter().filter(|it| it.kind == "ServiceAccount");
+    let home = &binding.metadata.namespace;
+    accounts.any(|it| it.name == name && ["", home].contains(&&*it.namespace)).then_some(name)
+}
+
+fn overrides(Named { metadata }: &Named) -> impl Iterator<Item = Override> {
+    metadata.labels.iter().filter_map(|(key, value)| {
+        let (mode, valid) = match key.strip_prefix("mountguard.io/")? {
+            "rwo" => ("rwo", value.parse::<Rwo>().is_ok()),
+            "ownership" => ("ownership", value.parse::<Ownership>().is_ok()),
+            "selinux" => ("selinux", value.parse::<Selinux>().is_ok()),
+            "rollout" => ("rollout", value.parse::<Rollout>().is_ok()),
+            _ => return None,
+        };
+        Some(Override { namespace: metadata.name.clone(), mode, value: value.clone(), valid })
+    })
+}
+
+/// An image's tag, or else its digest.
+pub(super) fn version(image: &str) -> &str {
+    let (name, digest) = image.split_once('@').unwrap_or((image, "latest"));
+    name.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/')).unwrap_or(digest)
+}
+
+fn leftovers(seen: &Sightings, installs: &[Install]) -> Vec<Leftover> {
+    let is_vacant = |namespace: &str| {
+        seen.deployments.reach.covers(namespace)
+            && installs.iter().all(|install| install.namespace != namespace)
+    };
+    let mut found = Vec::new();
+    let mut add = |kind: &str, metadata: &Metadata, effect| {
+        let (object, namespace) = (format!("{kind}/{}", metadata.name), metadata.namespace.clone());
+        found.push(Leftover { object, namespace, effect });
+    };
+
+    for (kind, Configuration { metadata, webhooks }) in configurations(seen) {
+        // An entry with a URL in place of a Service is served from outside the cluster.
+        let is_orphan = |entry: &Webhook| {
+            let namespace = &entry.client_config.service.namespace;
+            entry.name.ends_with(".mountguard.io") && !namespace.is_empty() && is_vacant(namespace)
+        };
+        if webhooks.iter().any(|entry| is_orphan(entry) && entry.failure_policy == "Fail") {
+            add(kind, metadata, "rejects every new pod that has a claim");
+        } else if webhooks.iter().any(is_orphan) {
+            add(kind, metadata, "calls a webhook that is gone");
+        }
+    }
+    let switches = seen.bindings.items.iter().filter(|it| switched_by(it).is_some());
+    for Binding { metadata, .. } in switches.filter(|it| is_vacant(&it.metadata.namespace)) {
+        add("rolebinding", metadata, "would switch a new install off");
+    }
+    for (kind, listing, effect) in [
+        ("secret", &seen.secrets, "holds the webhook's keys"),
+        ("lease", &seen.leases, "is a reservation that nothing reads"),
+    ] {
+        for item in listing.items.iter().filter(|it| is_vacant(&it.metadata.namespace)) {
+            add(kind, &item.metadata, effect);
+        }
+    }
+    if installs.is_empty() && seen.deployments.reach == Reach::Everywhere {
+        for pod in seen.pods.items.iter().filter(|pod| Sidecar::of(pod).is_some()) {
+            add("pod", &pod.metadata, "has the sidecar until it is created again without it");
+        }
+    }
+    found
+}

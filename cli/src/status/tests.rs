@@ -1,0 +1,105 @@
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::gather::{Listing, Reach, Sightings};
+use super::report::{Report, version};
+use crate::object::typed;
+
+fn one<T: DeserializeOwned>(name: &str, mut object: Value) -> Listing<T> {
+    json_patch::merge(&mut object, &json!({"metadata": {"name": name, "namespace": "guard"}}));
+    Listing { items: vec![typed(&object).unwrap()], reach: Reach::Everywhere }
+}
+
+fn switch(account: &str) -> Value {
+    let subject = json!({"kind": "ServiceAccount", "name": account, "namespace": "guard"});
+    json!({"roleRef": {"name": "mountguard-off"}, "subjects": [subject]})
+}
+
+fn installed() -> Sightings {
+    let webhook = json!({"name": "webhook", "image": "w:1", "args": ["--rwo", "warn"]});
+    let entry = json!({
+        "name": "validate.mountguard.io",
+        "failurePolicy": "Fail",
+        "clientConfig": {"service": {"name": "mountguard", "namespace": "guard"}},
+        "namespaceSelector": {"matchExpressions": [{"key": "a", "operator": "NotIn", "values": ["b"]}]},
+    });
+    let labels = json!({"mountguard.io/rwo": "Warn", "mountguard.io/rollout": "yes", "rwo": "off"});
+    let pod = json!({
+        "metadata": {"labels": {"mountguard.io/sidecar": "node"}},
+        "spec": {"initContainers": [{"name": "mountguard-sidecar", "image": "s:2"}]},
+    });
+    Sightings {
+        deployments: one(
+            "mountguard",
+            json!({"spec": {"template": {"spec": {"containers": [webhook]}}}}),
+        ),
+        validating: one("mountguard", json!({"webhooks": [entry]})),
+        mutating: one("other", json!({"webhooks": [{"name": "example.com"}]})),
+        namespaces: one("shop", json!({"metadata": {"labels": labels}})),
+        bindings: one("stop", switch("mountguard")),
+        leases: one("data", json!({})),
+        secrets: one("mountguard-tls", json!({})),
+        pods: one("csi", pod),
+        unread: Vec::new(),
+    }
+}
+
+#[test]
+fn an_install_shows_its_modes_and_has_no_leftovers() {
+    let report = json!(Report::new(&installed()));
+    for (field, expected) in [
+        ("/installs/0/modes/rwo", json!("warn")),
+        ("/installs/0/modes/ownership", json!("on-root-mismatch")),
+        ("/installs/0/webhooks/0/namespace_selector", json!("a notin (b)")),
+        ("/installs/0/switch", json!("stop")),
+        ("/overrides/0/valid", json!(false)),
+        (
+            "/overrides/1",
+            json!({"namespace": "shop", "mode": "rwo", "value": "Warn", "valid": true}),
+        ),
+        ("/sidecars/0/version", json!("2")),
+        ("/leftovers", json!([])),
+    ] {
+        assert_eq!(report.pointer(field), Some(&expected), "{field}");
+    }
+}
+
+#[test]
+fn the_switch_counts_only_for_the_webhooks_account_and_where_it_can_be_seen() {
+    for (bindings, expected) in [
+        (one("stop", switch("mountguard")), Some(true)),
+        (one("stop", switch("default")), Some(false)),
+        (Listing { items: Vec::new(), reach: Reach::Only("shop".into()) }, None),
+    ] {
+        let report = Report::new(&Sightings { bindings, ..installed() });
+        assert_eq!(report.installs[0].switched_off, expected);
+    }
+}
+
+#[test]
+fn nothing_is_left_over_unless_the_webhook_is_known_to_be_gone() {
+    let own = "validatingwebhookconfiguration/mountguard rolebinding/stop secret/mountguard-tls lease/data";
+    for (reach, is_installed, expected) in [
+        (Reach::Everywhere, Some(false), format!("{own} pod/csi")),
+        (Reach::Only("guard".into()), None, own.into()),
+        (Reach::Only("shop".into()), None, String::new()),
+        (Reach::Nowhere, None, String::new()),
+    ] {
+        let deployments = Listing { items: Vec::new(), reach };
+        let report = Report::new(&Sightings { deployments, ..installed() });
+        let objects: Vec<_> = report.leftovers.iter().map(|it| &*it.object).collect();
+        assert_eq!((report.installed, objects.join(" ")), (is_installed, expected));
+    }
+}
+
+#[test]
+fn a_version_is_the_tag_or_the_digest() {
+    for (image, expected) in [
+        ("host:5000/sidecar:1.2", "1.2"),
+        ("host:5000/sidecar", "latest"),
+        ("sidecar:1.2@sha256:ab", "1.2"),
+        ("sidecar@sha256:ab", "sha256:ab"),
+    ] {
+        assert_eq!(version(image), expected);
+    }
+}
