@@ -6,6 +6,7 @@ mod certificates;
 mod chart;
 mod fixes;
 mod ownership;
+mod plugin;
 mod shared;
 mod sidecar;
 
@@ -54,7 +55,9 @@ const SUITES: &[&[Test]] = &[
     certificates::TESTS,
     ownership::TESTS,
     fixes::TESTS,
+    plugin::why::TESTS,
     sidecar::findings::TESTS,
+    plugin::commands::TESTS,
     admission::races::TESTS,
     admission::shapes::TESTS,
     admission::modes::TESTS,

@@ -1,0 +1,23 @@
+//! The plugin, started by kubectl, on trouble that is provoked for real.
+
+pub(crate) mod commands;
+pub(crate) mod why;
+
+use mountguard_lab::objects::Object;
+use mountguard_lab::process::sh;
+use mountguard_lab::space::Space;
+use serde_json::{Value, json};
+
+#[track_caller]
+fn ask(arguments: &str) -> Value {
+    serde_json::from_str(&sh(&format!("kubectl mountguard {arguments} -o json"))).unwrap()
+}
+
+/// The flags with which to act as someone who may read this namespace, and nothing else.
+fn as_tenant(space: &Space) -> String {
+    let rule =
+        json!({"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["get", "list"]});
+    space.create(&Object::new("Role", "reader").with(json!({"rules": [rule]})));
+    space.kubectl("create rolebinding reader --role reader --user tenant");
+    format!("-n {} --as tenant", space.name)
+}

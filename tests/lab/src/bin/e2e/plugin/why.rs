@@ -1,0 +1,248 @@
+//! Each cause is provoked, and then `why` must name it.
+
+use std::time::Duration;
+
+use mountguard_lab::objects::{Object, disk, pod, workload};
+use mountguard_lab::process::{sh, try_sh};
+use mountguard_lab::space::Space;
+use mountguard_lab::wait::eventually;
+use mountguard_lab::{api, lab};
+use mountguard_lab_driver::{Effect, NAME, Step};
+use serde_json::{Value, json};
+
+use super::{as_tenant, ask};
+use crate::shared::installed;
+
+crate::tests! {
+    Kubelets: a_slow_walk_stands_out_on_the_timeline,
+    Kubelets: a_holder_that_runs_then_terminates_then_leaves_its_attachment,
+    Kubelets: a_rollout_finishes_with_the_fix,
+    Kubelets: a_holder_on_a_dead_node,
+    Kubelets: a_missing_machine_is_not_a_missing_volume,
+    Kubelets: each_of_several_stuck_pods_gets_its_own_cause,
+    Kubelets: a_running_pod_on_the_wrong_disk,
+    Kubelets: a_rejected_pod_is_explained_on_its_workload,
+}
+
+/// Each question costs the lab a process and some twenty lists.
+const BETWEEN_QUESTIONS: Duration = Duration::from_millis(700);
+
+fn user(name: &str, node: &str) -> Object {
+    pod(name).claiming("data").pinned(node)
+}
+
+/// A namespace with the claim `data`, where no webhook keeps pods from colliding.
+fn unguarded() -> Space {
+    drop(installed());
+    let space = Space::unguarded();
+    space.create(&disk("data"));
+    space
+}
+
+/// Waits until the first diagnosis has this `cause` or `cause/variant`, and these words as evidence.
+#[track_caller]
+fn diagnosed(space: &Space, object: &str, expected: &str, words: &str) -> Value {
+    let (cause, variant) = expected.split_once('/').map_or((expected, None), |(a, b)| (a, Some(b)));
+    let mut last = Value::Null;
+    eventually(&format!("{object} to be {expected}, with {words:?}"), || {
+        let first = ask(&format!("why -n {} {object}", space.name))["diagnoses"][0].take();
+        let is_cause = first["cause"] == cause && first["variant"] == json!(variant);
+        if is_cause && first["evidence"].to_string().contains(words) {
+            return Some(first);
+        }
+        // On the way it may be unsure, but never sure and wrong.
+        assert!(first["cause"] == cause || first["confidence"] != "high", "{first:#}");
+        if first["evidence"] != last {
+            last = first["evidence"].clone();
+            eprintln!("{object} is {} so far: {last}", first["cause"]);
+        }
+        std::thread::sleep(BETWEEN_QUESTIONS);
+        None
+    })
+}
+
+fn run_fix(diagnosis: &Value, step: usize) {
+    sh(diagnosis["fix"][step]["command"].as_str().unwrap());
+}
+
+/// A node whose kubelet has stopped reporting, if it is not ready. Disks can be attached to it.
+struct Machine(String);
+
+impl Machine {
+    fn new(is_ready: bool) -> Self {
+        let name = lab::unique("machine");
+        let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
+        let node = Object::new("Node", &name)
+            .annotation("volumes.kubernetes.io/controller-managed-attach-detach", "true")
+            .spec(json!({"providerID": "aws:///lab-a/i-0new", "taints": [{"key": "paper", "effect": "NoSchedule"}]}))
+            .with(json!({"status": {"conditions": [ready]}}));
+        api::try_create("", &node).ok();
+        Self(name)
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        let on_it = format!("spec.nodeName={}", self.0);
+        try_sh(&format!(
+            "kubectl delete pods -A --field-selector {on_it} --force --grace-period 0"
+        ));
+        api::delete("CSINode", "", &self.0);
+        api::delete("Node", "", &self.0);
+    }
+}
+
+fn a_slow_walk_stands_out_on_the_timeline() {
+    drop(installed());
+    let space = Space::unguarded();
+    let class = space.own_class(json!({"parameters": {"files": "20000"}}));
+    space.create(
+        &disk("data").class(class).spec(json!({"resources": {"requests": {"storage": "256Mi"}}})),
+    );
+    space.start(&user("keeper", "node-1"));
+
+    // How many files make a walk slow depends on the machine.
+    let mut attempt = 0;
+    let diagnosis = eventually("a slow walk", || {
+        attempt += 1;
+        let copy = format!("for n in $(seq {}); do cp -al files {attempt}-$n; done", 4 << attempt);
+        space.kubectl(&format!("exec keeper -- sh -ec 'cd /data; {copy}'"));
+        let name = format!("db-{attempt}");
+        space.start(&user(&name, "node-1").context(json!({"fsGroup": 2000})));
+        ask(&format!("why -n {} {name}", space.name))["diagnoses"].get(0).cloned()
+    });
+    assert_eq!(diagnosis["cause"], "fsgroup-chown-slow");
+    let step = |name: &str| {
+        api::items(&diagnosis["timeline"]).iter().find(|span| span["step"] == name).unwrap()
+    };
+    assert_eq!(step("ownership")["estimate"], false);
+    assert!(step("ownership")["seconds"].as_f64() > step("publish")["seconds"].as_f64());
+    assert!(diagnosis["fix"].to_string().contains("OnRootMismatch"));
+}
+
+fn a_holder_that_runs_then_terminates_then_leaves_its_attachment() {
+    let space = unguarded();
+    let slow = user("db", "node-1").script("until [ -e /data/stop ]; do sleep 0.5; done");
+    space.start(&slow.spec(json!({"terminationGracePeriodSeconds": 300})));
+    space.create(&user("second", "node-2"));
+    space.event("FailedAttachVolume", "Multi-Attach");
+    diagnosed(&space, "second", "multi-attach/second-workload", "pod/db has pvc/data on node-1");
+
+    let limited = ask(&format!("why {} second", as_tenant(&space)));
+    assert_eq!(limited["diagnoses"][0]["variant"], "second-workload");
+    assert!(limited["unread"].to_string().contains("volumeattachments"), "{limited:#}");
+
+    api::delete("Pod", &space.name, "db").ok();
+    diagnosed(&space, "second", "multi-attach/terminating-holder", "is terminating");
+
+    space.inflict("data", Step::Detach, Effect::Fail { code: 13, message: "no route".into() });
+    // Its container may end before the command does.
+    try_sh(&format!("kubectl -n {} exec db -- touch /data/stop", space.name));
+    diagnosed(&space, "second", "multi-attach/stale-attachment", "no route");
+
+    space.lift("data");
+    space.await_ready("second");
+    assert_eq!(ask(&format!("why -n {}", space.name))["diagnoses"], json!([]));
+}
+
+fn a_rollout_finishes_with_the_fix() {
+    let space = unguarded();
+    space.create(&workload("Deployment", "db", user("db", "node-1")));
+    space.await_pods("app=db", 1);
+    space.patch("Deployment", "db", &workload("Deployment", "db", user("db", "node-2")).0);
+    run_fix(&diagnosed(&space, "deployment/db", "multi-attach/rollout", "Multi-Attach"), 0);
+    space.kubectl("rollout status --timeout 150s deployment/db");
+}
+
+fn a_holder_on_a_dead_node() {
+    let (space, machine) = (unguarded(), Machine::new(false));
+    space.volume("data");
+    space.create(&pod("db").claiming("data").on(&machine.0));
+    space.event("SuccessfulAttachVolume", "succeeded");
+    space.create(&user("second", "node-2"));
+    let diagnosis = diagnosed(&space, "second", "multi-attach/dead-node", "Multi-Attach");
+    let taint = &diagnosis["fix"][1];
+    assert!(taint["command"].as_str().unwrap().contains(&machine.0));
+    assert!(taint["precondition"].as_str().unwrap().contains("powered off"));
+}
+
+fn a_missing_machine_is_not_a_missing_volume() {
+    let (space, machine) = (unguarded(), Machine::new(true));
+    let drivers = json!({"drivers": [{"name": NAME, "nodeID": "i-0old"}]});
+    space.create(&Object::new("CSINode", &machine.0).spec(drivers));
+    let message = format!("Volume {:?} not found", space.volume_id("data"));
+    space.inflict("data", Step::Attach, Effect::Fail { code: 5, message });
+    space.create(&pod("db").claiming("data").on(&machine.0));
+    diagnosed(&space, "db", "instance-not-found", "registered it as i-0old");
+}
+
+fn each_of_several_stuck_pods_gets_its_own_cause() {
+    let space = installed();
+    let fail = |message: &str| Effect::Fail { code: 5, message: message.into() };
+    for (name, step, effect) in [
+        ("hung", Step::Create, Effect::Hang),
+        ("machine", Step::Attach, fail("Instance \"i-0a1b\" not found")),
+        // Attached, it says, and so the node looks for a device that is not there.
+        ("device", Step::Attach, Effect::Pretend),
+    ] {
+        space.inflict(name, step, effect);
+        space.create_at_once(&[disk(name), pod(name).claiming(name).pinned("node-2")]);
+    }
+    let absent = format!("{}.example.com", space.name);
+    space.create(&Object::new("CSIDriver", &absent).spec(json!({"attachRequired": false})));
+    space.bound_claim("driver", json!({"csi": {"driver": absent}}));
+    space.create(&pod("driver").claiming("driver").pinned("node-1"));
+    let secret = json!({"secret": {"secretName": "tls"}});
+    space.create(&pod("secret").mounting("tls", secret).pinned("node-1"));
+
+    let expected = [
+        ("pod/secret", "secret-not-found", "tls"),
+        ("pod/driver", "csi-driver-not-registered", "registered CSI drivers"),
+        ("pod/machine", "instance-not-found", "i-0a1b"),
+        ("pod/device", "device-not-found", "Failed to find device path"),
+        ("pod/hung", "provisioner-not-responding", "CreateVolume has had no answer"),
+    ];
+    for (object, cause, words) in expected {
+        assert_eq!(diagnosed(&space, object, cause, words)["confidence"], "high");
+    }
+    api::delete("CSIDriver", "", &absent).ok();
+
+    let all = ask(&format!("why -n {}", space.name));
+    let dump = format!("kubectl -n {} get pods,pvc,pv,events -o yaml", space.name);
+    let describe = format!("kubectl -n {} describe pods,pvc", space.name);
+    let [dumped, described] = [dump, describe].map(|command| {
+        let answer = sh(&format!("{command} | kubectl mountguard why -f - -o json"));
+        serde_json::from_str::<Value>(&answer).unwrap()
+    });
+    for (source, report) in [("live", all), ("dumped", dumped), ("described", described)] {
+        for (object, cause, _) in expected {
+            let found = api::items(&report["diagnoses"]).iter().find(|it| it["object"] == object);
+            assert_eq!(found.map(|it| &it["cause"]), Some(&json!(cause)), "{source}: {report:#}");
+        }
+    }
+}
+
+fn a_running_pod_on_the_wrong_disk() {
+    let space = installed();
+    space.create_at_once(&[disk("owned"), disk("data")]);
+    space.start(&pod("owner").claiming("owned").pinned("node-2"));
+    space.inflict(
+        "data",
+        Step::Stage,
+        Effect::WrongDisk { claim: format!("{}/owned", space.name) },
+    );
+    space.start(&user("victim", "node-2"));
+    diagnosed(&space, "victim", "wrong-device", &space.volume_id("owned"));
+    // With no name it is found too, although it runs.
+    diagnosed(&space, "", "wrong-device", &space.volume_id("data"));
+}
+
+fn a_rejected_pod_is_explained_on_its_workload() {
+    let space = installed();
+    space.create(&disk("data"));
+    space.create(&workload("Deployment", "db", pod("db").claiming("data")));
+    space.await_pods("app=db", 1);
+    space.kubectl("rollout restart deployment/db");
+    run_fix(&diagnosed(&space, "deployment/db", "admission-denied", "validate.mountguard.io"), 0);
+    space.kubectl("rollout status --timeout 150s deployment/db");
+}
