@@ -10,26 +10,34 @@ use super::table::{self, ATTACH, MOUNT, PROVISION, SCHEDULE};
 use super::{Cause, Sign};
 
 const QUOTED: &str = "'[^']*'";
-const NAME: &str = r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|[\w./-]*[\d-][\w./-]*)";
+/// A bare name has a digit or a dash. It starts with no dash, or `pvc-1` would be the claim `-1`.
+const NAME: &str = r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|(?:\d|[\w/][\w./-]*[\d-])[\w./-]*)";
 
 /// The step that a message is about. Once that step has succeeded, its errors are history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Phase {
     Elect,
     Schedule,
+    /// Finding the claim's StorageClass.
+    Class,
     Provision,
     Attach,
     Mount,
 }
 
 /// For each phase: a message that is about it, and one that says it is over.
-const PHASES: [(Phase, &str, &str); 5] = [
+const PHASES: [(Phase, &str, &str); 6] = [
     (
         Phase::Elect,
         "leader election|acquire (leader )?lease|resource lock",
         "successfully acquired lease|became leader",
     ),
     (Phase::Schedule, SCHEDULE, "successfully assigned"),
+    (
+        Phase::Class,
+        "storageclass.storage.k8s.io <q> not found",
+        "waiting for first consumer|is provisioning volume for claim",
+    ),
     (Phase::Provision, PROVISION, "successfully provisioned volume"),
     (Phase::Attach, ATTACH, r"attachvolume\.attach succeeded"),
     (Phase::Mount, MOUNT, "started container|pulling image|already present on machine"),

@@ -113,7 +113,7 @@ fn hear(case: &mut Case, pod: &Pod) {
         _ if is_sketch => false,
         Phase::Attach => pod.has_mounted() || volume.is_some_and(is_attached),
         Phase::Mount => pod.has_mounted(),
-        Phase::Elect | Phase::Provision => false,
+        Phase::Elect | Phase::Class | Phase::Provision => false,
     });
     if case.is_empty() && pod.is_stuck() {
         let complaint = messages

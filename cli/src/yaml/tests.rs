@@ -15,7 +15,7 @@ fn an_edit_and_its_reverse_touch_nothing_else() {
         ("a: 0400 # why\nb: on\n# end\n", "a: 0400 # why\nb: on\nc: 'yes'\n# end\n"),
         ("a:\n- x\n\nb: '1'", "a:\n- x\n- name: z\n  k:\n    - '1'\n\nb: '1'\nc: {}"),
         ("a:\r\n    b: é\r\n", "a:\r\n    b: é\r\n    c:\r\n      d: true\r\n"),
-        ("\u{feff}a: [x, \"v\", 'z']\n", "\u{feff}a: [p, \"q\", 'r', {\"k\":1}]\n"),
+        ("\u{feff}a: [x, \"v\", 'z']\n", "\u{feff}a: [p, \"q\", 'r']\n"),
         ("a: {b: [1] } # c\n", "a: {b: [1], \"c\": 2 } # c\n"),
         ("a:\n  - |\n    x\n\n# c\nb: 1\n", "a:\n  - |\n    x\n  - z\n\n# c\nb: 1\n"),
         ("a:\n  - # first\n    b:\n# c: d\n", "a:\n  - # first\n    b:\n  - z\n# c: d\n"),

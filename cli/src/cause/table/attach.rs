@@ -25,7 +25,7 @@ causes! {
         waiting: Maybe,
         signs: [
             exact(r"attachment point [^:]* is already in use|for unixdevice|device name [^:]*(is )?already (in use|used|exists|being used)|duplicate device name
-                |devicepathinuse|supplied device( path)? \([^)]*\) is (in use|busy)"),
+                |devicepathinuse|device <q> is already defined|device (path )?'?/dev/\w+'? (is )?already (in use|attached|assigned)|supplied device( path)? \([^)]*\) is (in use|busy)"),
             likely(r"a disk at lun \d+ already exists|lun \d+ is (already )?(in use|used|occupied)")
                 .note("Azure has also said this when the VM was at its limit of disks"),
         ],
@@ -58,7 +58,8 @@ causes! {
                 |already attached to (node|an instance|another|a different|vm|the node|instance|server|droplet)|attached to (a different|another|other) (node|instance|vm|server|host|droplet|compute)
                 |(already )?published (to|on|at) (a different|another) node|attached to the wrong droplet|attachdiskwhileinuse|in use by another (node|instance|vm)"),
             exact("readwriteoncepod access mode"),
-            likely("already attached|but is currently attached to|status must be '?available|is in use|already in use|being used by|failed to lock the file|is owned by vm|while acquiring lease")
+            likely("already attached|(is|it's) (currently|still) attached to|but it'?i?s attached to|publish volume: volume is attached|still (attached|published) (to|on)|acquirediskleasefailed
+                |attached elsewhere|already (been )?published|cannot be attached to (multiple|more than one)|status must be '?available|is in use|already in use|being used by|failed to lock the file|is owned by vm|while acquiring lease")
                 .within(ATTACH),
         ],
         fix: [
@@ -73,10 +74,10 @@ causes! {
         waiting: No,
         signs: [
             exact(r"invalidinstanceid\.|no instances? found|instance not found|could not find instance|failed to get (azure )?instance id|not a vmss instance
-                |(instance|virtual machine|vm|droplet|linode)( id)? <id> (was )?(not found|does not exist)|(instances|virtualmachines)/[^']*' [^.]*was not found")
+                |((instance|virtual machine|droplet|linode)( id)? <id>|vm( id)? <q>) (was )?(not found|does not exist)|(instances|virtualmachines)/[^']*' [^.]*was not found")
                 .unless(CLOUD_UNREACHABLE),
-            exact("(node|server|host|instance|vm|virtual machine|droplet)( with)?( k8s)?( node)?( id| name)?:? (<id> )?(was |is )?(not found|does not exist|wasn't found|could not be found)
-                |(failed to|unable to|could not|cannot|error) find(ing)? (the )?(instance|node|vm|virtualmachine|server)|no vm found")
+            exact("(node|server|host|instance|virtual machine|droplet)( with)?( k8s)?( node)?( id| name)?:? (<id> )?(was |is )?(not found|does not exist|wasn't found|could not be found)
+                |(failed to|unable to|could not|cannot|error) find(ing)? (the )?(instance|node|vm|virtualmachine|server)|no vm found|vm (was )?not found")
                 .within(ATTACH)
                 .unless("csinode|(status( code)?|error)[:=]* 5\\d\\d|deadline exceeded|rate limit|throttl"),
         ],
@@ -96,12 +97,13 @@ causes! {
         signs: [
             likely("notfound desc = volume 'vol-[^']*' not found")
                 .note("the EBS driver says the same when it is the instance that is missing"),
-            exact(r"invalidvolume(\.notfound|id\.malformed)|the volume <q> does not exist|could not find disk|disks/[^']*' [^.]*was not found
+            exact(r"invalidvolume(\.notfound|id\.malformed)|the volume <q> does not exist|could not find disk|\.(vmdk|vhd)'? (was not found|does not exist)|reason given by server: no such file|disks/[^']*' [^.]*was not found
                 |gce persistent disk not found|disk <id> (is not|could not be) found|rbd:? image not found|bound to non-existent (persistentvolume|pv)|claim has lost its persistentvolume")
                 .unless(r"(status( code)?|error|response)[:=]* (5\d\d|429|40[13])|deadline exceeded|rate limit|to provision|provisioningfailed|createvolume|not create volume|/dev/|lun"),
-            likely("(volume|disk|persistentvolumes?)( with)?( id)?:? (<id> )?(was |is )?(not found|does not exist|could not be found)|(could not|failed to|unable to|cannot) find volume")
+            likely("(volume|disk|persistentvolumes?)( with)?( id)?:? (<id> )?(was |is )?(not found|does not exist|could not be found)|(could not|failed to|unable to|cannot|couldn't) find (the )?volume
+                |no such volume|volume_?not_?found|no volume (found|with)|object or item referred to could not be found")
                 .within("attachvolume|failedattach|controllerpublish|error attaching|(to|not) attach (vol|disk)|code = notfound|persistentvolume '")
-                .unless(r"(status( code)?|error|response|http)[:=]* (5\d\d|429|40[13])|deadline exceeded|context canceled|rate limit|throttl|timeout|to provision|provisioningfailed|createvolume|device"),
+                .unless(r"(status( code)?|error|response|http)[:=]* (5\d\d|429|40[13])|deadline exceeded|context canceled|rate limit|throttl|timeout|to provision|provisioningfailed|createvolume|device|/dev/"),
         ],
         fix: [
             step("Look this handle up at the storage provider, in the account and region that the driver uses.")
@@ -116,7 +118,7 @@ causes! {
         waiting: No,
         signs: [
             exact("features are not compatible|disk type cannot be used by|does not support the storage account type|is not supported for vm size
-                |vmsizedoesntsupportpremiumstorage|requires a vm size that supports premium|ultrassdenabled|(managed|blob based) disk to a vm with [^.]*not supported"),
+                |is not a compatible disk type|vmsizedoesntsupportpremiumstorage|requires a vm size that supports premium|ultrassdenabled|(managed|blob based) disk to (a )?vm with [^.]*not supported"),
             exact("(disk|volume|account) type[^.]* (not (supported|compatible)|incompatible)|(machine|instance) type[^.]* (does not support|not supported)
                 |not (supported|compatible) (by|for|on|with) [^.]*(machine|instance) type|can (only be|be) attached (only )?to (vms|virtual machines)|only cachingmode")
                 .within(ATTACH),
@@ -133,6 +135,7 @@ causes! {
         waiting: Maybe,
         signs: [
             exact("stuck in '?(at|de)taching"),
+            likely("to be (at|de)tached but was (at|de)taching|(state|status)( is|:|=) '?(at|de)taching|in (the )?'?(at|de)taching'? state|waiting for the volume to fully detach").within(ATTACH),
             likely("attachment timeout for volume|attachdetachment timeout|timed out waiting for external-attacher|volume attachment is being deleted
                 |tobedetached|attachdiskwhilebeingdetached|errored during waitforattach|timeout waiting for volume state|waiting for volume <q> state: actual=(at|de)taching"),
             vague("deadlineexceeded|deadline exceeded|timed out|timeout|is (still )?(at|de)taching|failed to be (at|de)tached within|currently being (at|de)tached")

@@ -44,7 +44,7 @@ pub(super) const PROVISION: &str = "provisioningfailed|(failed|unable) to provis
     |error syncing claim|(could not|failed to) create volume|provisioner|first consumer|failedbinding";
 pub(super) const ATTACH: &str = "attachvolume|failedattach|controller(un)?publish|detachvolume|multi-attach
     |(failed to|could not|error|cannot|unable to) (at|de)tach(ing)? (vol|disk|ebs|pd|gce|cinder|to node|the)
-    |(at|de)tach error|error processing 'csi-|external-attacher|according to node status";
+    |(at|de)tach (error|failed)|attach(ment of)? (volume|disk) <q>|error processing 'csi-|external-attacher|according to node status";
 pub(super) const MOUNT: &str =
     "mountvolume|mapvolume|failedmount|node(un)?stage|node(un)?publish|mount failed|mountdevice";
 

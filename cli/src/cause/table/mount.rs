@@ -48,6 +48,8 @@ causes! {
             step("If the pod runs, stop it now, since it may be writing to another volume's disk. Keep new pods off the node.")
                 .run("kubectl cordon {node}"),
             step("See which volumes are involved, and snapshot them before any repair.").run("kubectl mountguard devices --node {node}"),
+            step("While two volumes are mounted from one device, the kubelet unmounts neither. Drain the node and restart it.")
+                .only_if("both pods have stopped, and you have the snapshots"),
             step("Have udev rebuild its links on the node, or replace the node. Then upgrade the driver.")
                 .run("kubectl debug node/{node} -it --profile=sysadmin --image=busybox -- chroot /host udevadm trigger --subsystem-match=block"),
         ],
@@ -57,7 +59,7 @@ causes! {
         summary: "The node lacks the program or kernel module that mounts this kind of volume.",
         waiting: No,
         signs: [
-            exact("you might need a /sbin/mount|rpc.statd is not running").unless("-t (ext[234]|xfs|btrfs)"),
+            exact("you might need a /sbin/mount|rpc.statd is not running|mount program didn't pass remote address").unless("-t (ext[234]|xfs|btrfs)"),
             exact("missing codepage or helper program").within("-t (nfs|cifs|glusterfs|ceph|efs|lustre)|superblock on (//|[\\w.-]+:/)"),
             exact(r"unknown filesystem type '(nfs|cifs|smb|glusterfs|ceph|efs|lustre|fuse|aznfs|xfs|btrfs|zfs)|modprobe:? [^:]*(not found|failed)|module \w+ not found in directory
                 |(mount\.\w+|iscsiadm|rbd|nvme|mkfs\.\w+|multipath|cryptsetup)'?:? (command not found|not found|no such file or directory$)|mount\.nfs4?: no such device")
@@ -102,7 +104,7 @@ causes! {
         waiting: No,
         signs: [
             exact(r"already mounted or [^:]*busy|mount point busy|apparently in use by the system|/dev/[\w./-]+ (\(aka[^)]*\) )?is (still )?in use|is already mounted on"),
-            likely("device or resource busy|(target|device) is busy|already mounted").unless("cgroup"),
+            likely("resource busy|(target|device) is busy|already mounted").unless("cgroup"),
         ],
         fix: [
             step("See what sits on the device. Most often it is multipathd, which needs a blacklist entry for these disks. Else it is a mount left by an earlier pod.")
@@ -133,9 +135,11 @@ causes! {
         signs: [
             exact(r"(failed to|unable to|could not|cannot|can't|couldn't) (find|get|discover|locate) (the |attached |block |any )?(device|disk on lun|disk by lun|aws disk|gce pd|path of volume)
                 |no device path|device not found|error verifying gce pd|error when getting device path|finddiskbylun|special device /dev/[^:]* does not exist
-                |device (path )?<id> (was )?(not found|not ready|does not exist|did not (show up|appear))|nvme path <q> not found|devicepath is empty|could not attach disk: timeout"),
+                |device (path )?<id> (was )?(not found|not ready|does not exist|did not (show up|appear))|nvme path <q> not found|devicepath is empty|could not attach disk: timeout
+                |(could not|failed to) find attached \w* (disk|volume|pd)|failed to get any path for iscsi|no (fc|iscsi|scsi) (disk|device) found|(failed|unable) to find (the )?(multipath|nvme|scsi|iscsi) device"),
             likely(r"(timeout|timed out) waiting for (the )?(device|disk|/dev)|/dev/[\w./-]+'?:? (no such file or directory|does not exist|not found|is not a (valid )?block device)
-                |no (such )?(block )?devices? (found|exists?)|disk:? [^:]* not attached to node|no such device or address|can't open blockdev")
+                |no (such )?(block )?devices? (found|exists?)|disk:? [^:]* not attached to node|no such device or address|can't open blockdev
+                |not found[^/]*/dev/(disk|mapper)/|has(n't| not) been attached yet|waiting for mount paths|device[^.:]* (did not|didn't|failed to|never) (appear|show up)|(could not|failed to|unable to) (find|locate) (the )?(disk|lun)")
                 .within(MOUNT),
         ],
         fix: [

@@ -17,7 +17,7 @@ causes! {
             exact("quota_?exceeded|quota <q> exceeded|volumelimitexceeded|volumesizeexceedsavailablequota|maxiopslimitexceeded|exceeding (approved )?[^.]*quota")
                 .unless("disk quota exceeded|is forbidden|ratelimitexceeded|loadbalancer"),
             exact(r"exceed(s|ed)? [^.:]*quota|quota [^.:]*(exceeded|reached)|insufficient [^.:]*quota|volume limit (\(\d+\) )?(has been|is) reached
-                |maximum number of volumes allowed|limit_?exceeded|accesspointlimit|you have exceeded your maximum")
+                |maximum number of volumes allowed|limit_?exceeded|but got 413|overlimit|accesspointlimit|you have exceeded your maximum")
                 .within(PROVISION)
                 .unless("is forbidden|(rate|request|attachment) limit exceeded|disk quota exceeded"),
         ],
@@ -37,7 +37,8 @@ causes! {
             exact(r"authorizationfailed|authorizationpermissionmismatch|does not have (authorization|permission) to perform|aadsts\d|invalid_client
                 |failed to refresh the token|required '[\w.]+' permission|insufficient (permission|authentication scopes)|iam_permission_denied|notauthorizedornotfound")
                 .unless(NOT_STORAGE),
-            exact(r"code = (permissiondenied|unauthenticated)|(status( code)?|error|response)[:=]* 40[13]|40(1 unauthorized|3 forbidden)|access denied
+            exact(r"code = (permissiondenied|unauthenticated)|(status( code)?|error|response)[:=]* 40[13]|40(1 unauthorized|3 forbidden)|access denied|rados: (ret=-13|permission denied)
+                |code'?: 40[13]|: (unauthorized|unauthenticated)|invalid (api )?(token|credentials|api key)|not authenticated
                 |unable to authenticate|authentication failed|invalid_grant|incorrect user name or password|permission to perform this operation was denied")
                 .within("provisioningfailed|to provision volume|createvolume|attachvolume|controllerpublish|error attaching")
                 .unless("quota|rate limit|limitexceeded|mount.nfs|is forbidden: user|maximum"),
@@ -105,7 +106,7 @@ causes! {
             exact("volume node affinity conflict|match persistentvolume's node affinity|no available volume zone|novolumezoneconflict|volumenodeaffinityconflict")
                 .unless("exceed max volume count")
                 .note("other nodes may be ruled out for other reasons, but the volume rules out those that would fit"),
-            exact(r"zonemismatch|not in the same (availability )?zone|nodeaffinity check failed|cannot be attached to the vm because it is not in (the same )?zone"),
+            exact(r"zonemismatch|not in the same (availability )?zone|nodeaffinity check failed|node affinity doesn't match node|cannot be attached to the vm because it is not in (the same )?zone"),
             likely("(different|another) (availability )?zone|must be in the same (zone|location)").within(ATTACH),
         ],
         fix: [

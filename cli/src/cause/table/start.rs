@@ -20,7 +20,10 @@ causes! {
     SECRET_NOT_FOUND = "secret-not-found" {
         summary: "The pod needs a Secret that does not exist.",
         waiting: No,
-        signs: [exact("secrets? <id> not found").unless("pull secret|provisioningfailed|to provision volume")],
+        signs: [
+            exact("secrets? <id> not found").unless("pull secret|provisioningfailed|to provision volume"),
+            vague("(couldn't|could not) get secret").unless("forbidden|timeout|timed out|refused|dial tcp|to provision volume"),
+        ],
         fix: [
             step("Create {secret} in the pod's own namespace, or correct the name. If an operator such as cert-manager should make it, look there. The pod then starts by itself.")
                 .run("kubectl -n {namespace} get secrets"),

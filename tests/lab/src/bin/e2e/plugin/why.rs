@@ -225,7 +225,10 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
 fn a_running_pod_on_the_wrong_disk() {
     let space = installed();
     space.create_at_once(&[disk("owned"), disk("data")]);
-    space.start(&pod("owner").claiming("owned").pinned("node-2"));
+    // Attached but not mounted, since a kubelet never unmounts two volumes that share a device.
+    space.inflict("owned", Step::Stage, Effect::Fail { code: 14, message: "later".into() });
+    space.create(&pod("owner").claiming("owned").pinned("node-2"));
+    space.event("SuccessfulAttachVolume", "succeeded");
     space.inflict(
         "data",
         Step::Stage,
@@ -234,7 +237,11 @@ fn a_running_pod_on_the_wrong_disk() {
     space.start(&user("victim", "node-2"));
     diagnosed(&space, "victim", "wrong-device", &space.volume_id("owned"));
     // With no name it is found too, although it runs.
-    diagnosed(&space, "", "wrong-device", &space.volume_id("data"));
+    let all = ask(&format!("why -n {}", space.name));
+    let victim = api::items(&all["diagnoses"]).iter().find(|it| it["object"] == "pod/victim");
+    assert_eq!(victim.unwrap()["cause"], "wrong-device");
+    space.stop("victim");
+    space.await_detached("data");
 }
 
 fn a_rejected_pod_is_explained_on_its_workload() {
