@@ -48,6 +48,39 @@ fn json_has_the_documented_fields() {
 }
 
 #[test]
+fn each_example_gets_its_cause() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples");
+    let causes = |path: &str| {
+        let ran = run(&["why", "-o", "json", "-f", path], "");
+        let report: Value = serde_json::from_str(&ran.stdout).unwrap();
+        let diagnoses = report["diagnoses"].as_array().unwrap().iter();
+        diagnoses.map(|it| json!([it["cause"], it["variant"]])).collect::<Vec<_>>()
+    };
+    let examples = [
+        ("rollout.yaml", json!(["multi-attach", "rollout"])),
+        ("slow-start.yaml", json!(["fsgroup-chown-slow", null])),
+        ("missing-device.txt", json!(["device-not-found", null])),
+    ];
+    assert_eq!(std::fs::read_dir(folder).unwrap().count(), examples.len());
+    for (file, expected) in examples {
+        assert_eq!(causes(&format!("{folder}/{file}")), [expected], "{file}");
+    }
+}
+
+#[test]
+fn inject_prints_the_manifest_and_says_what_it_did() {
+    let manifest = include_str!("manifests/driver.yaml");
+    let injected = run(&["inject", "--image", "sidecar:1", "-f", "-"], manifest);
+    assert_eq!(injected.code, Some(0));
+    assert!(injected.stderr.contains("daemonset/disk-node: added the sidecar"));
+    assert_eq!(run(&["inject", "--remove", "-f", "-"], &injected.stdout).stdout, manifest);
+
+    // Half of a driver's manifests must not reach `kubectl apply`.
+    let broken = run(&["inject", "--image", "sidecar:1", "-f", "-"], &format!("{manifest}a: ["));
+    assert_eq!((broken.code, &*broken.stdout), (Some(2), ""));
+}
+
+#[test]
 fn text_from_a_cluster_stays_text() {
     let about = json!({"kind": "Pod", "name": "a\u{1b}[2J", "namespace": "x; rm -rf ~"});
     let event = json!({"kind": "Event", "involvedObject": about, "message": "secret \"s\" not found\u{1b}]0;hi\u{7}"});
@@ -125,6 +158,7 @@ async fn namespace_rights_give_an_answer_and_say_what_was_out_of_reach() {
     assert!(ran.stderr.contains("could not list persistentvolumes, volumeattachments, nodes"));
     for (args, code, complaint) in [
         (&["calls"][..], 0, "could not look for sidecars in all namespaces: forbidden"),
+        (&["status"], 0, "could not list deployments: forbidden"),
         (&["why", "-A"], 2, "could not list pods: forbidden"),
         (&["why", "pod/nope"], 2, "pod/nope was not found"),
     ] {
