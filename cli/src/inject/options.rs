@@ -24,7 +24,7 @@ pub(super) struct Options {
     /// Also restart the sidecar when its probe fails. A busy port then stops mounts
     #[arg(long)]
     liveness_probe: bool,
-    /// The sidecar's SELinux type. Beside a privileged driver that is usually spc_t
+    /// The sidecar's SELinux type. Beside a privileged driver that is usually `spc_t`
     #[arg(long, value_name = "TYPE")]
     selinux_type: Option<String>,
 

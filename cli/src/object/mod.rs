@@ -24,6 +24,7 @@ macro_rules! fields {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, serde::Deserialize)]
         #[serde(default, rename_all = "camelCase")]
+        #[allow(clippy::struct_field_names, reason = "Kubernetes chose them")]
         pub(crate) struct $name {
             $($(#[$attribute])* pub $field: $type),+
         }

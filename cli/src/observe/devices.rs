@@ -128,7 +128,7 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
         rows.extend(shown.iter().cloned());
         // The API streams calls, not devices, so each burst of calls is a reason to list again.
         let bursts = events(sidecar, watch).ready_chunks(MAX_EVENTS_PER_LIST);
-        let changed = stream::unfold(
+        let updates = stream::unfold(
             (bursts, client, shown),
             move |(mut bursts, mut client, shown)| async move {
                 bursts.next().await?;
@@ -138,7 +138,7 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
                 Some((latest.difference(&shown).cloned().collect(), (bursts, client, latest)))
             },
         );
-        changes.push(changed.boxed_local());
+        changes.push(updates.boxed_local());
     }
     print(printer, Vec::from_iter(rows), args.watch.then_some(changes), unread).await
 }

@@ -12,7 +12,7 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         Some(true) => report.installs.iter().try_for_each(|it| install(printer, it))?,
         Some(false) => printer.line(&[(PLAIN, "The webhook is not installed.")])?,
         None => {
-            printer.line(&[(CAUTION, "No webhook can be seen. Name its namespace with -n.")])?
+            printer.line(&[(CAUTION, "No webhook can be seen. Name its namespace with -n.")])?;
         }
     }
 

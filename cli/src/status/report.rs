@@ -35,7 +35,7 @@ pub(super) struct Install {
     pub webhooks: Option<Vec<Entry>>,
     /// None if that could not be read.
     pub switched_off: Option<bool>,
-    /// The RoleBinding that switches it off.
+    /// The role binding that switches it off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub switch: Option<String>,
 }

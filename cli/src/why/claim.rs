@@ -1,5 +1,6 @@
 //! Why a claim has no volume.
 
+use jiff::SignedDuration;
 use mountguard_proto::v1::{Outcome, Step};
 
 use super::case::Case;
@@ -119,7 +120,7 @@ fn handed_over(case: &mut Case, claim: &Claim, driver: &str) {
         .zip(claim.metadata.creation_timestamp)
         .map(|(now, made)| now.duration_since(made));
     let age = age
-        .filter(|age| age.is_positive())
+        .filter(SignedDuration::is_positive)
         .map(|age| format!(" for {}", duration(age)))
         .unwrap_or_default();
     let is_overdue = snapshot.has_lasted(claim.metadata.creation_timestamp, 120);

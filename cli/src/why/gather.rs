@@ -163,7 +163,7 @@ async fn ask_sidecars(
                 };
                 match client.get_volume(request).await {
                     Ok(volume) => {
-                        timelines.push((claim.volume_name(), volume.into_inner().timeline))
+                        timelines.push((claim.volume_name(), volume.into_inner().timeline));
                     }
                     Err(status) if status.code() == tonic::Code::NotFound => {}
                     Err(status) => return Err(status),

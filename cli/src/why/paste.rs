@@ -73,7 +73,7 @@ impl Described {
         let pod = &mut self.pod;
         match key {
             "Namespace" if pod.metadata.namespace.is_empty() => {
-                pod.metadata.namespace = value.into()
+                pod.metadata.namespace = value.into();
             }
             "Node" if !value.starts_with('<') => {
                 pod.spec.node_name = value.split('/').next().unwrap_or_default().into();
@@ -203,7 +203,7 @@ fn records(text: &str, first_line: usize) -> Vec<(usize, String)> {
         match records.last_mut() {
             _ if line.is_empty() => {}
             Some((_, record)) if record.len() < MAX_RECORD_BYTES && !starts() => {
-                record.extend([" ", &line])
+                record.extend([" ", &line]);
             }
             _ => records.push((number, line)),
         }

@@ -181,37 +181,26 @@ fn bound(case: &mut Case, pod: &Pod, claim: &Claim) {
         snapshot.steps_of(claim).iter().filter(|step| super::timeline::is_for(step, pod, since))
     {
         if let Some(evidence) = claim::hear_step(case, step) {
-            let cause =
+            let stuck =
                 if step.method.starts_with("Controller") { &ATTACH_STUCK } else { &CALL_TIMEOUT };
-            case.add(cause, Strength::Likely, evidence).facts.offer(Fact::Volume, name);
+            case.add(stuck, Strength::Likely, evidence).facts.offer(Fact::Volume, name);
         }
     }
     let Some((driver, registrations)) = driver.zip(snapshot.csi_nodes.get(node)) else { return };
-    match registrations.node_id(driver) {
-        Some(registered) => {
-            // It has registered since.
-            if case
-                .clue(&DRIVER_NOT_REGISTERED)
-                .is_some_and(|clue| clue.facts.get(Fact::Driver) == Some(driver))
-            {
-                let clue = case.add(
-                    &DRIVER_NOT_REGISTERED,
-                    Strength::Vague,
-                    format!("note: csinode/{node} lists {driver} now"),
-                );
-                clue.strength = Strength::Vague;
-            }
-            which_is_missing(case, node, registered);
-        }
-        None => {
-            case.take(&ATTACH_NOT_STARTED);
-            case.add(
-                &DRIVER_NOT_REGISTERED,
-                Strength::Exact,
-                format!("csinode/{node} does not list {driver}"),
-            );
-        }
+    let Some(registered) = registrations.node_id(driver) else {
+        case.take(&ATTACH_NOT_STARTED);
+        let evidence = format!("csinode/{node} does not list {driver}");
+        case.add(&DRIVER_NOT_REGISTERED, Strength::Exact, evidence);
+        return;
+    };
+    // It has registered since.
+    if let Some(clue) = case.clue(&DRIVER_NOT_REGISTERED)
+        && clue.facts.get(Fact::Driver) == Some(driver)
+    {
+        clue.say(format!("note: csinode/{node} lists {driver} now"));
+        clue.strength = Strength::Vague;
     }
+    which_is_missing(case, node, registered);
 }
 
 fn attachment(case: &mut Case, pod: &Pod, volume: &str, driver: Option<&str>) {
@@ -309,7 +298,7 @@ fn node(case: &mut Case, pod: &Pod) {
 }
 
 fn report_finding(case: &mut Case, finding: &Finding) {
-    let (cause, strength) = match (finding.kind.as_str(), finding.severity()) {
+    let (blamed, strength) = match (finding.kind.as_str(), finding.severity()) {
         ("wrong-device" | "device-shared", _) | ("device-name-conflict", Severity::Critical) => {
             (&WRONG_DEVICE, Strength::Exact)
         }
@@ -325,6 +314,6 @@ fn report_finding(case: &mut Case, finding: &Finding) {
         _ => return,
     };
     for line in [&finding.summary].into_iter().chain(&finding.evidence) {
-        case.add(cause, strength, format!("sidecar: {}", excerpt(line)));
+        case.add(blamed, strength, format!("sidecar: {}", excerpt(line)));
     }
 }

@@ -66,7 +66,7 @@ pub(super) async fn read_logs(
             match log {
                 Ok(log) => logs.push((origin, log)),
                 Err(error) if *resemblance > 0 => {
-                    snapshot.unread.push(format!("could not read the {origin}: {error}"))
+                    snapshot.unread.push(format!("could not read the {origin}: {error}"));
                 }
                 Err(_) => {}
             }

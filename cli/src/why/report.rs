@@ -12,7 +12,7 @@ use super::timeline::Timeline;
 use super::{Scope, claim, pod, sick_node};
 use crate::cause::table::node::{SICK_NODE, UNKNOWN};
 use crate::cause::{Circumstance, Fact, Fix, Strength, Waiting};
-use crate::object::{Id, Kind, Pod};
+use crate::object::{Claim, Id, Kind, Pod};
 use crate::output::count;
 
 /// In a cluster, something younger than this with no error is starting, not stuck.
@@ -241,7 +241,7 @@ fn examine(snapshot: &Snapshot, scope: &Scope, id: &Id, loose: &[&Message]) -> O
     } else if id.kind == Kind::PersistentVolumeClaim {
         claim::examine(&mut case, id);
         let claim = snapshot.claims.get(id);
-        (claim.is_some_and(|it| it.is_stuck()), claim.and_then(|it| it.metadata.creation_timestamp))
+        (claim.is_some_and(Claim::is_stuck), claim.and_then(|it| it.metadata.creation_timestamp))
     } else {
         other(&mut case, id);
         (false, None)

@@ -25,7 +25,7 @@ const PAST_THE_VOLUMES: [&str; 5] =
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Stage {
+pub(super) enum Part {
     Schedule,
     Provision,
     Attach,
@@ -40,7 +40,7 @@ pub(super) enum Stage {
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Span {
-    pub step: Stage,
+    pub step: Part,
     pub start: Timestamp,
     #[serde(rename = "seconds", serialize_with = "output::seconds")]
     pub duration: SignedDuration,
@@ -118,9 +118,9 @@ impl Timeline {
                 estimate,
             }));
         };
-        add(Stage::Schedule, Some(Interval(created, scheduled)), false);
+        add(Part::Schedule, Some(Interval(created, scheduled)), false);
         add(
-            Stage::Provision,
+            Part::Provision,
             calls("CreateVolume").or_else(|| provisioning(snapshot, &claims, created)),
             false,
         );
@@ -131,16 +131,16 @@ impl Timeline {
             _ => attaching(snapshot, pod, &claims, &events, scheduled, mounted),
         };
         let (stage, publish) = (calls("NodeStageVolume"), calls("NodePublishVolume"));
-        add(Stage::Attach, attach, false);
-        add(Stage::Stage, stage, false);
-        add(Stage::Publish, publish, false);
+        add(Part::Attach, attach, false);
+        add(Part::Stage, stage, false);
+        add(Part::Publish, publish, false);
 
         let is_walked = is_walked(snapshot, pod);
         if stage.is_some() || publish.is_some() {
             let published = publish
                 .and_then(|Interval(_, end)| end)
                 .filter(|_| stage.is_none_or(|it| it.1.is_some()));
-            let step = if is_walked { Stage::Ownership } else { Stage::Sandbox };
+            let step = if is_walked { Part::Ownership } else { Part::Sandbox };
             add(step, published.map(|end| Interval(end, mounted)), false);
         } else if claims.iter().all(|claim| !claim.is_stuck()) {
             let has_failed = events
@@ -149,15 +149,12 @@ impl Timeline {
             // With no trace of an attach, the wait could as well be that.
             let is_attached =
                 attach.is_some() || claims.iter().all(|claim| needs_no_attach(snapshot, claim));
-            let step = if is_walked && is_attached && !has_failed {
-                Stage::Ownership
-            } else {
-                Stage::Mount
-            };
+            let step =
+                if is_walked && is_attached && !has_failed { Part::Ownership } else { Part::Mount };
             let attached = attach.map_or(Some(scheduled), |Interval(_, end)| end);
             add(step, attached.map(|end| Interval(end, mounted)), true);
         }
-        add(Stage::Start, mounted.map(|mounted| Interval(mounted, pod.started())), false);
+        add(Part::Start, mounted.map(|mounted| Interval(mounted, pod.started())), false);
         Some(Self(spans))
     }
 
@@ -168,7 +165,7 @@ impl Timeline {
             case.take(&FSGROUP_SLOW);
             return;
         }
-        let Some(walk) = self.0.iter().find(|span| span.step == Stage::Ownership) else { return };
+        let Some(walk) = self.0.iter().find(|span| span.step == Part::Ownership) else { return };
         let strength = match (walk.estimate, walk.duration.as_secs()) {
             (false, BEYOND_DOUBT..) => Strength::Exact,
             (false, SLOW_WHEN_MEASURED..) => Strength::Likely,

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::world::{World, at};
 use crate::object::Kind;
 use crate::why::report::Report;
-use crate::why::timeline::Stage;
+use crate::why::timeline::Part;
 
 const MULTI_ATTACH: &str =
     r#"Multi-Attach error for volume "pv" Volume is already used by pod(s) old"#;
@@ -210,7 +210,7 @@ fn the_walk_is_the_gap_after_the_publish_call() {
         let spans = &report.diagnoses[0].timeline.as_ref().unwrap().0;
         spans
             .iter()
-            .find(|span| span.step == Stage::Ownership)
+            .find(|span| span.step == Part::Ownership)
             .map(|it| (it.duration.as_millis(), it.estimate))
     };
     let report = measured(None, 75);
