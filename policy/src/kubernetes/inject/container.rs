@@ -140,7 +140,9 @@ fn socket_mount(plugin: &Container, socket: &str) -> Option<Value> {
     let sub_path = Path::new(mount.sub_path.as_deref().unwrap_or_default()).join(below);
     let mut shared = json!({"name": mount.name, "mountPath": folder.to_str()?});
     if sub_path != Path::new("") {
-        shared["subPath"] = json!(sub_path.to_str()?.trim_end_matches('/'));
+        // The plugin also runs on Windows, where paths are joined with a backslash.
+        let sub_path = sub_path.to_str()?.replace(std::path::MAIN_SEPARATOR, "/");
+        shared["subPath"] = json!(sub_path.trim_end_matches('/'));
     }
     Some(shared)
 }
