@@ -1,7 +1,9 @@
 //! The facts of one review: an excerpt of the index, corrected by asking the API server.
 
+use std::collections::BTreeSet;
+
 use futures::future::try_join_all;
-use mountguard_policy::object::{Kind, Name, Object};
+use mountguard_policy::object::{Kind, Name, Text};
 use mountguard_policy::{Cluster, Consumer};
 
 use super::{Admission, Undecided};
@@ -44,11 +46,11 @@ impl<'a> Facts<'a> {
         for _ in 0..2 {
             let needed =
                 self.cluster.needed_for(self.pod).filter(|(.., is_present)| is_wanted(*is_present));
-            let wanted: Vec<_> = needed
+            let wanted: BTreeSet<_> = needed
                 .map(|(kind, name, _)| (kind, name))
                 .filter(|object| !asked.contains(object))
                 .collect();
-            self.read(&wanted).await?;
+            self.read(wanted.clone()).await?;
             asked.extend(wanted);
         }
         if !asked.is_empty() {
@@ -57,20 +59,23 @@ impl<'a> Facts<'a> {
         Ok(())
     }
 
-    /// Replaces these objects with what the API server has, and returns that.
+    /// Replaces these objects with what the API server has, and returns the UIDs that it found.
     pub(super) async fn read(
         &mut self,
-        objects: &[(Kind, Name)],
-    ) -> Result<Vec<Option<Object>>, Undecided> {
+        objects: impl IntoIterator<Item = (Kind, Name)>,
+    ) -> Result<Vec<Text>, Undecided> {
+        // Two reads of one object could disagree, and the older answer be applied last.
+        let objects: BTreeSet<_> = objects.into_iter().collect();
         let found =
             try_join_all(objects.iter().map(|(kind, name)| self.admission.api.get(*kind, name)))
                 .await?;
-        for ((kind, name), object) in objects.iter().zip(&found) {
+        let uids = found.iter().flatten().map(|object| object.metadata().uid.clone()).collect();
+        for ((kind, name), object) in objects.iter().zip(found) {
             match object {
-                Some(object) => self.cluster.apply(object.clone()),
+                Some(object) => self.cluster.apply(object),
                 None => self.cluster.remove(*kind, name),
             }
         }
-        Ok(found)
+        Ok(uids)
     }
 }

@@ -160,7 +160,7 @@ impl<'a> Trial<'a> {
         {
             return Ok(false);
         }
-        self.facts.read(&[(Kind::Pod, name.clone())]).await?;
+        self.facts.read([(Kind::Pod, name.clone())]).await?;
         Ok(self.cluster().pod(name).is_some())
     }
 
@@ -185,11 +185,10 @@ impl<'a> Trial<'a> {
             );
         }
         let was_stored: Vec<_> = holders.iter().map(|holder| self.is_stored(holder)).collect();
-        let found = self.facts.read(&objects).await?;
+        let found = self.facts.read(objects).await?;
 
-        for (position, (holder, found)) in holders.into_iter().zip(found).enumerate() {
-            let has_been_stored =
-                was_stored[position] || found.is_some_and(|pod| pod.metadata().uid == holder.uid);
+        for (position, holder) in holders.into_iter().enumerate() {
+            let has_been_stored = was_stored[position] || found.contains(&holder.uid);
             // A reservation under the name of another holder was for a create that failed.
             if has_been_stored || self.cluster().pod(&holder.name).is_some() {
                 self.settle(holder);
@@ -213,7 +212,7 @@ impl<'a> Trial<'a> {
         if let Some((_, since)) = booked.first()
             && self.admission.api.sees_stored(holder, since, patience).await
         {
-            self.facts.read(&[(Kind::Pod, holder.name.clone())]).await?;
+            self.facts.read([(Kind::Pod, holder.name.clone())]).await?;
             self.settle(holder);
             return Ok(());
         }

@@ -1,5 +1,6 @@
 //! Who holds a volume.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -29,10 +30,13 @@ pub(super) fn holders<'a>(
     now: Timestamp,
 ) -> Vec<Holder<'a>> {
     let stored = cluster.pods_on(routes).into_iter().map(|pod| (pod, None));
+    // A pod with several volumes has a reservation for each.
+    let mut seen = BTreeSet::new();
     let reserved = reserved.iter().filter(|Reservation { pod, expires }| {
         *expires > now
             && pod.sources.iter().any(|source| routes.contains(source))
             && cluster.pod(&pod.name).is_none_or(|stored| stored.uid != pod.uid)
+            && seen.insert(&pod.uid)
     });
     let mut holders: Vec<_> = stored
         .chain(reserved.map(|reservation| (&reservation.pod, Some(reservation.expires))))

@@ -34,6 +34,17 @@ fn a_reservation_is_judged_as_a_holder() {
 }
 
 #[test]
+fn a_pod_that_is_reserved_twice_is_one_holder() {
+    let reservation = Reservation {
+        pod: pod("a").consumer().into(),
+        expires: NOW + SignedDuration::from_secs(9),
+    };
+    let (twice, settings) = ([reservation.clone(), reservation], Settings::default());
+    let verdict = judge(&pod("b").consumer(), &cluster(&[]), &twice, &settings, NOW);
+    assert_eq!(verdict.conflicts[0].holders.len(), 1);
+}
+
+#[test]
 fn a_rejection_by_a_reservation_says_when_it_expires() {
     let message = with_reservation(&[], &pod("a"), 20, &pod("b")).conflicts.remove(0).message;
     assert!(
