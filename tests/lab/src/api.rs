@@ -9,8 +9,18 @@ use crate::lab::RUNTIME;
 use crate::objects::Object;
 
 static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
-    std::thread::spawn(|| RUNTIME.block_on(kube::Client::try_default()).unwrap()).join().unwrap()
+    let connect = async {
+        let mut config = kube::Config::infer().await.unwrap();
+        // A test wants the first answer, even if that is 503.
+        config.default_retry = false;
+        config.try_into().unwrap()
+    };
+    std::thread::spawn(|| RUNTIME.block_on(connect)).join().unwrap()
 });
+
+pub fn client() -> kube::Client {
+    CLIENT.clone()
+}
 
 #[derive(Debug, Default)]
 pub struct Reply {
@@ -80,9 +90,14 @@ pub fn collection(kind: &str, namespace: &str) -> String {
 }
 
 pub async fn send(method: &str, path: &str, body: &Value) -> Reply {
+    send_as(None, method, path, body).await
+}
+
+pub async fn send_as(user: Option<&str>, method: &str, path: &str, body: &Value) -> Reply {
     let media = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
     let body = if body.is_null() { Vec::new() } else { body.to_string().into() };
     let request = http::Request::builder().method(method).uri(path).header(CONTENT_TYPE, media);
+    let request = user.into_iter().fold(request, |it, user| it.header("impersonate-user", user));
     let Ok(response) = CLIENT.send(request.body(body.into()).unwrap()).await else {
         return Reply::default();
     };

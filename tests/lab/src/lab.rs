@@ -84,6 +84,13 @@ pub fn restart_api_server(flags: &[&str]) {
 
 /// Sends SIGKILL to a container of one of the lab's pods.
 pub fn kill_container(namespace: &str, pod: &str, container: &str) {
+    let inside = container_processes(namespace, pod, container).into_iter();
+    let inside = inside.filter_map(|pid| Pid::from_raw(pid.cast_signed()));
+    let killed = inside.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count();
+    assert!(killed > 0, "{container} of {pod} has no process");
+}
+
+pub fn container_processes(namespace: &str, pod: &str, container: &str) -> Vec<u32> {
     let status = &api::get("Pod", namespace, pod).unwrap()["status"];
     let mut all = ["containerStatuses", "initContainerStatuses"]
         .into_iter()
@@ -95,8 +102,7 @@ pub fn kill_container(namespace: &str, pod: &str, container: &str) {
         fs::read_to_string(entry.path().join("cgroup"))
             .ok()
             .filter(|groups| groups.contains(id))?;
-        Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)
+        entry.file_name().to_str()?.parse().ok()
     });
-    let killed = inside.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count();
-    assert!(killed > 0, "{container} of {pod} has no process");
+    inside.collect()
 }

@@ -11,13 +11,14 @@
 #![allow(clippy::return_self_not_must_use, reason = "test code")]
 
 pub mod api;
-pub mod bench;
 pub mod forwarder;
 pub mod install;
 pub mod lab;
 pub mod objects;
 pub mod process;
+pub mod rig;
 pub mod sidecar;
 pub mod space;
+pub mod usage;
 pub mod wait;
 pub mod webhook;

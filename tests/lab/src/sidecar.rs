@@ -40,7 +40,7 @@ impl Sidecar {
         Self::at(format!("127.0.0.1:{}", tunnel.announced_port()), Some(tunnel))
     }
 
-    pub(crate) fn at(address: String, tunnel: Option<Process>) -> Self {
+    pub fn at(address: String, tunnel: Option<Process>) -> Self {
         let client =
             RUNTIME.block_on(ObserverClient::connect(format!("http://{address}"))).unwrap();
         Self { address, client, _tunnel: tunnel }
@@ -52,6 +52,13 @@ impl Sidecar {
 
     pub fn info(&self) -> v1::GetInfoResponse {
         RUNTIME.block_on(self.client.clone().get_info(v1::GetInfoRequest {})).unwrap().into_inner()
+    }
+
+    /// How many calls it has timed that change a volume.
+    pub fn count_calls(&self) -> u64 {
+        let stats = RUNTIME.block_on(self.client.clone().get_stats(v1::GetStatsRequest {}));
+        let methods = stats.unwrap().into_inner().methods;
+        methods.iter().filter(|it| it.method.ends_with("Volume")).map(|it| it.count).sum()
     }
 
     pub fn calls(&self, volume: &str) -> Vec<v1::Call> {

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::api::{self, Reply};
 use crate::lab::{self, RUNTIME};
-use crate::objects::{Object, claim};
+use crate::objects::{Object, claim, pod};
 use crate::process::{Output, sh, try_sh, try_sh_with};
+use crate::sidecar::Sidecar;
 use crate::wait::{eventually, until};
 
 /// On a namespace, it names the one webhook that sees its pods.
@@ -156,6 +157,21 @@ impl Space {
                 .iter()
                 .all(|it| it["spec"]["source"]["persistentVolumeName"] != api::name_of(&volume))
         });
+    }
+
+    /// Unmounts a claim's staging path on `node-1`, as an operator must when the kubelet will not.
+    pub fn unmount_by_hand(&self, claim: &str) {
+        let staged = Sidecar::on("node-1").volume(&self.volume_id(claim)).unwrap().mounts;
+        let staged = staged.iter().find(|mount| mount.path.ends_with("/globalmount")).unwrap();
+        let mut operator = pod("operator")
+            .on("node-1")
+            .mounting("var", json!({"hostPath": {"path": "/var/lib/kubelet"}}))
+            .script(&format!("umount {}", staged.path.replace("/var/lib/kubelet", "/var")));
+        let container = &mut operator.0["spec"]["containers"][0];
+        container["securityContext"] = json!({"privileged": true});
+        container["volumeMounts"][0]["mountPropagation"] = json!("Bidirectional");
+        self.create(&operator);
+        assert_eq!(self.outcome("operator"), (true, String::new()));
     }
 
     pub fn inflict(&self, claim: &str, step: Step, effect: Effect) {

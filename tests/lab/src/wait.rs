@@ -7,13 +7,22 @@ const PATIENCE: Duration = Duration::from_secs(150);
 const MAX_PAUSE: Duration = Duration::from_millis(300);
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    eventually_within(PATIENCE, what, check)
+}
+
+#[track_caller]
+pub fn eventually_within<T>(
+    patience: Duration,
+    what: &str,
+    mut check: impl FnMut() -> Option<T>,
+) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = check() {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(began.elapsed() < patience, "gave up waiting for {what}");
         std::thread::sleep((began.elapsed() / 4).clamp(Duration::from_millis(20), MAX_PAUSE));
     }
 }

@@ -10,17 +10,15 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::StatusCode;
 use http::header::{CONNECTION, CONTENT_TYPE};
-use http_body_util::BodyExt;
 use jiff::SignedDuration;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::body::{MAX_BODY_MIB, read};
 use crate::admission::{Admission, Purpose, Review};
 use crate::metrics::{Outcome, Route};
 
-/// The API server takes objects of up to 3 MiB, and a review of an update holds two.
-const MAX_BODY_MIB: usize = 8;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -78,20 +76,6 @@ async fn receive(
         Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
         Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
     }
-}
-
-/// None if the body is too large. It is still read to its end, because a client that is cut off
-/// while it sends sees a reset and not our answer.
-async fn read(mut body: Body) -> Result<Option<Vec<u8>>, axum::Error> {
-    let mut kept = Some(Vec::new());
-    while let Some(frame) = body.frame().await {
-        let chunk = frame?.into_data().unwrap_or_default();
-        kept = kept.filter(|bytes| bytes.len() + chunk.len() <= MAX_BODY_MIB << 20);
-        if let Some(bytes) = &mut kept {
-            bytes.extend_from_slice(&chunk);
-        }
-    }
-    Ok(kept)
 }
 
 /// The API server says how long it will wait, as in `?timeout=2s`.

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use crate::stage::Stage;
 
-const FILES: u32 = 600_000;
+const FILES: u32 = 400_000;
 
 pub(crate) fn tell(stage: &Stage) {
     stage.progress("installing a CSI driver whose disks are ext4 on loop devices");

@@ -1,8 +1,8 @@
 //! As much of the story as the control plane can tell alone.
 
-use mountguard_lab::bench::Bench;
 use mountguard_lab::objects::{pod, unplaced};
 use mountguard_lab::process::sh;
+use mountguard_lab::rig::Rig;
 use mountguard_lab::space::Space;
 use mountguard_lab::webhook::{Options, Webhook};
 use mountguard_proto::v1::Severity;
@@ -35,12 +35,12 @@ pub(crate) fn tell(stage: &Stage) {
 
     stage.chapter("The sidecar times calls, and sees a device name go from one volume to the next");
     stage.progress("a plain gRPC client mounts a volume, unmounts it, and mounts another");
-    let bench = Bench::start(&[]);
-    let [old, new] = ["old", "new"].map(|name| bench.create(name, "device-path"));
-    bench.mount(&old);
-    bench.unmount(&old);
-    bench.mount(&new);
-    let sidecar = &bench.relay.sidecar;
+    let rig = Rig::start(&[]);
+    let [old, new] = ["old", "new"].map(|name| rig.create(name, "device-path"));
+    rig.mount(&old);
+    rig.unmount(&old);
+    rig.mount(&new);
+    let sidecar = &rig.relay.sidecar;
     sidecar.raises(&new, "device-name-reused", Severity::Info);
     let grpcurl = |request: &str, method| {
         format!(

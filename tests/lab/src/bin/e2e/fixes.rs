@@ -97,7 +97,7 @@ fn a_statefulset_runs_with_claim_templates() {
     space.create(&set);
     space.event("FailedCreate", "move it from volumes to volumeClaimTemplates");
 
-    space.kubectl("delete statefulset db --cascade foreground");
+    space.kubectl("delete statefulset db --cascade=foreground");
     set.0["spec"]["template"]["spec"]["volumes"] = Value::Null;
     space.create(&set.spec(json!({"volumeClaimTemplates": [disk("data").0]})));
     space.await_pods("app=db", 2);

@@ -69,8 +69,7 @@ fn every_query_finds_data_in_the_labs_metrics() {
     let folder = lab::scratch("prometheus");
     let config = json!({"global": {"scrape_interval": "2s"}, "scrape_configs": scrape_configs(find("PodMonitor", "mountguard"))});
     fs::write(folder.join("config.json"), config.to_string()).unwrap();
-    let (runner, at) = (lab::source("tests/cluster/lab"), folder.display());
-    sh(&format!("'{runner}' with monitoring true"));
+    let at = folder.display();
     let flags = format!(
         "--config.file={at}/config.json --storage.tsdb.path={at}/data --web.listen-address={PROMETHEUS}"
     );

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use mountguard_lab::bench::Bench;
 use mountguard_lab::lab::{self, RUNTIME};
 use mountguard_lab::objects::{Object, disk, pod};
 use mountguard_lab::process::{Process, sh};
+use mountguard_lab::rig::Rig;
 use mountguard_lab::sidecar::Sidecar;
 use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::{api, install};
@@ -172,6 +172,10 @@ fn wrong_disk(mode: &str, step: Step, user: fn(&str) -> Object) {
     );
     assert_eq!(wrong.volume_ids, [victim, owner]);
     space.stop("victim");
+    if step == Step::Stage {
+        // The kubelet unstages no device that is mounted elsewhere too.
+        space.unmount_by_hand("victim");
+    }
     node.clears(&wrong);
     node.clears(&shared);
 }
@@ -184,7 +188,7 @@ fn a_mount_that_outlasts_its_unstage_is_stale() {
     space.inflict("db", Step::Unstage, Effect::Pretend);
     space.stop("db");
     let stale = node.raises(&space.volume_id("db"), "stale-mount", Warning);
-    space.lift("db");
+    space.unmount_by_hand("db");
     node.clears(&stale);
     space.await_detached("db");
 }
@@ -207,8 +211,8 @@ fn a_provisioner_that_never_answers_shows_with_the_claims_name() {
 fn a_full_disk_is_an_exhausted_node() {
     let folder = lab::scratch("disk");
     sh(&format!("mount -t tmpfs -o size=8m,nr_inodes=40 small '{}'", folder.display()));
-    let bench = Bench::start(&["--node-disk", folder.to_str().unwrap()]);
-    let sidecar = &bench.relay.sidecar;
+    let rig = Rig::start(&["--node-disk", folder.to_str().unwrap()]);
+    let sidecar = &rig.relay.sidecar;
     let health = || sidecar.grpcurl(r#"{"service": "node"}"#, "grpc.health.v1.Health/Check");
     for (resource, files, bytes) in [("disk-space", 1, 8 << 20), ("inodes", 39, 0)] {
         assert!(health().contains("\"SERVING"));
@@ -218,7 +222,7 @@ fn a_full_disk_is_an_exhausted_node() {
         let finding = sidecar.raises("", "node-exhausted", Warning);
         assert!(health().contains("NOT_SERVING"));
         let metrics =
-            sh(&format!("curl --silent --noproxy '*' http://{}/metrics", bench.relay.admin));
+            sh(&format!("curl --silent --noproxy '*' http://{}/metrics", rig.relay.admin));
         assert!(
             metrics.contains(&format!(
                 "mountguard_sidecar_node_exhausted{{resource=\"{resource}\"}} 1"
@@ -230,16 +234,13 @@ fn a_full_disk_is_an_exhausted_node() {
 }
 
 fn a_hung_call_is_the_cause_of_the_refusals_after_it() {
-    let bench = Bench::start(&[]);
-    let (sidecar, id) = (&bench.relay.sidecar, bench.create("db", "lun"));
-    bench
-        .cloud()
-        .inflict("default/db", &Fault { step: Step::Attach, effect: Effect::Hang })
-        .unwrap();
+    let rig = Rig::start(&[]);
+    let (sidecar, id) = (&rig.relay.sidecar, rig.create("db", "lun"));
+    rig.cloud().inflict("default/db", &Fault { step: Step::Attach, effect: Effect::Hang }).unwrap();
     let attach = || {
         let (mut client, request) = (
-            bench.controller.clone(),
-            csi::Attach { volume_id: id.clone(), node_id: "bench".into(), access: None },
+            rig.controller.clone(),
+            csi::Attach { volume_id: id.clone(), node_id: "rig".into(), access: None },
         );
         RUNTIME.spawn(async move { client.controller_publish_volume(request).await })
     };
@@ -258,18 +259,18 @@ fn a_hung_call_is_the_cause_of_the_refusals_after_it() {
         cause.id
     );
 
-    bench.cloud().lift("default/db").unwrap();
+    rig.cloud().lift("default/db").unwrap();
     until("an attach", || RUNTIME.block_on(attach()).unwrap().is_ok());
     sidecar.clears(&hung);
 }
 
 fn without_kubernetes_a_plain_client_shows_calls_and_reuse() {
-    let bench = Bench::start(&[]);
+    let rig = Rig::start(&[]);
     let (sidecar, old, new) =
-        (&bench.relay.sidecar, bench.create("old", "lun"), bench.create("new", "lun"));
-    let first = bench.mount(&old);
-    bench.unmount(&old);
-    assert_eq!(bench.mount(&new), first);
+        (&rig.relay.sidecar, rig.create("old", "lun"), rig.create("new", "lun"));
+    let first = rig.mount(&old);
+    rig.unmount(&old);
+    assert_eq!(rig.mount(&new), first);
     sidecar.call(&new, "NodePublishVolume", "OK");
 
     let volume = &*json!({"volume_id": new}).to_string();
@@ -287,7 +288,7 @@ fn without_kubernetes_a_plain_client_shows_calls_and_reuse() {
     let watch =
         Process::start("grpcurl", ["-plaintext", &sidecar.address, "mountguard.v1.Observer/Watch"]);
     until("an event", || {
-        bench.create("watched", "lun");
+        rig.create("watched", "lun");
         watch.log().contains("CreateVolume")
     });
 }

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use mountguard_lab::bench::{Bench, Relay};
 use mountguard_lab::lab::{self, RUNTIME};
 use mountguard_lab::process::{Output, try_sh_with};
+use mountguard_lab::rig::{Relay, Rig};
 use mountguard_lab::wait::until;
 use mountguard_lab_driver::{Effect, Fault, Step};
 use rustix::process::Signal;
@@ -36,16 +36,13 @@ fn create(socket: &Path, flags: &str, request: &Value) -> Output {
     grpcurl(socket, &flags, "csi.v1.Controller/CreateVolume", request)
 }
 
-fn inflict(bench: &Bench, name: &str, effect: Effect) {
-    bench
-        .cloud()
-        .inflict(&format!("default/{name}"), &Fault { step: Step::Create, effect })
-        .unwrap();
+fn inflict(rig: &Rig, name: &str, effect: Effect) {
+    rig.cloud().inflict(&format!("default/{name}"), &Fault { step: Step::Create, effect }).unwrap();
 }
 
 fn answers_errors_and_large_messages_are_the_same() {
-    let bench = Bench::start(&[]);
-    inflict(&bench, "failing", Effect::Fail { code: 8, message: "quota:\n100% « naïve »".into() });
+    let rig = Rig::start(&[]);
+    inflict(&rig, "failing", Effect::Fail { code: 8, message: "quota:\n100% « naïve »".into() });
     let padded = |bytes| json!({"name": "large", "parameters": {"padding": "x".repeat(bytes)}});
     for (request, expected) in [
         (json!({"name": "plain"}), "\"id\": \"vol-"),
@@ -54,15 +51,14 @@ fn answers_errors_and_large_messages_are_the_same() {
         (padded(4 << 20), "OutOfRange"),
     ] {
         let [direct, relayed] =
-            SOCKETS.map(|socket| create(&bench.folder.join(socket), "", &request));
+            SOCKETS.map(|socket| create(&rig.folder.join(socket), "", &request));
         assert!(direct.stdout.contains(expected) || direct.stderr.contains(expected), "{direct:?}");
         assert_eq!(relayed, direct);
     }
     // The client's clock and the server's race to end it, so either code may come on either socket.
     for socket in SOCKETS {
-        inflict(&bench, socket, Effect::Hang);
-        let late =
-            create(&bench.folder.join(socket), "-max-time 5", &json!({"name": socket})).stderr;
+        inflict(&rig, socket, Effect::Hang);
+        let late = create(&rig.folder.join(socket), "-max-time 5", &json!({"name": socket})).stderr;
         assert!(
             late.contains("DeadlineExceeded") || late.contains("Timeout expired"),
             "{socket}: {late}"
@@ -105,14 +101,14 @@ fn streams_and_unknown_services_are_the_same() {
 
 fn a_driver_that_is_killed_mid_call_is_unavailable_both_ways() {
     for socket in SOCKETS {
-        let bench = Bench::start(&[]);
-        inflict(&bench, "db", Effect::Hang);
-        let call = || create(&bench.folder.join(socket), "", &json!({"name": "db"}));
+        let rig = Rig::start(&[]);
+        inflict(&rig, "db", Effect::Hang);
+        let call = || create(&rig.folder.join(socket), "", &json!({"name": "db"}));
         std::thread::scope(|scope| {
             // The driver refuses one of two, which shows that it is working on the other.
             let calls = [scope.spawn(call), scope.spawn(call)];
             until("a refusal", || calls.iter().any(std::thread::ScopedJoinHandle::is_finished));
-            bench.driver.signal(Signal::KILL);
+            rig.driver.signal(Signal::KILL);
             let errors = calls.map(|call| call.join().unwrap().stderr).concat();
             assert!(
                 errors.contains("Code: Aborted") && errors.contains("Code: Unavailable"),

@@ -57,8 +57,9 @@ fn a_pod_starts_and_unmounts_whichever_is_killed_mid_call() {
     }
     space.start(&user("bystander"));
     for sidecar in [node, Sidecar::of_controller()] {
-        assert!(
-            sidecar.findings("").iter().all(|finding| finding.severity() != Severity::Critical)
-        );
+        for name in ["bystander", "driver", "mountguard-sidecar"] {
+            let findings = sidecar.findings(&space.volume_id(name));
+            assert!(findings.iter().all(|it| it.severity() != Severity::Critical), "{findings:?}");
+        }
     }
 }

@@ -14,9 +14,9 @@ use crate::process::Process;
 use crate::sidecar::Sidecar;
 use crate::wait::{eventually, until};
 
-pub const NODE: &str = "bench";
+pub const NODE: &str = "rig";
 
-pub struct Bench {
+pub struct Rig {
     pub folder: PathBuf,
     pub driver: Process,
     pub relay: Relay,
@@ -47,9 +47,9 @@ impl Relay {
     }
 }
 
-impl Bench {
+impl Rig {
     pub fn start(flags: &[&str]) -> Self {
-        let folder = lab::scratch("bench");
+        let folder = lab::scratch("rig");
         let at = folder.display();
         let serve = format!(
             "serve --endpoint=unix:{at}/driver.sock --cloud={at} --node={NODE} --disks=none"

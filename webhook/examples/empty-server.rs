@@ -1,0 +1,34 @@
+//! `empty-server CERTIFICATE KEY`: the webhook's own server, with a handler that reads a review and
+//! does nothing with it. The benchmark measures the webhook against this.
+
+#[path = "../src/server/body.rs"]
+mod body;
+#[path = "../src/server/listener.rs"]
+mod listener;
+
+use std::path::PathBuf;
+
+use axum::Router;
+use axum::body::Body;
+use axum::routing::post;
+use mountguard_certs::{Files, Tls};
+use prometheus_client::metrics::counter::Counter;
+use tokio_util::sync::CancellationToken;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let mut paths = std::env::args_os().skip(1).map(PathBuf::from);
+    let tls = Tls::new()?;
+    Files::load(paths.next().zip(paths.next()), None, &tls)?;
+    let socket = listener::bind("loopback", ([127, 0, 0, 1], 0).into()).await?;
+    println!("listening on {}", socket.local_addr()?);
+
+    let answer = post(async |review: Body| {
+        drop(body::read(review).await);
+        r#"{"response":{"allowed":true}}"#
+    });
+    let routes = Router::new().route("/mutate", answer.clone()).route("/validate", answer);
+    let https = listener::Https { tls, failures: Counter::default() };
+    tokio::spawn(listener::serve(socket, Some(https), routes, CancellationToken::new())).await?;
+    Ok(())
+}
