@@ -1,8 +1,8 @@
 //! Attaching the volume to the node.
 
 use super::{
-    ATTACH, CLOUD_UNREACHABLE, FIND_CONTROLLER, LIST_ATTACHMENTS, MOVE_POD, causes, exact, faint,
-    likely, step, vague,
+    ATTACH, CLOUD_UNREACHABLE, FIND_CONTROLLER, LIST_ATTACHMENTS, MOUNT, MOVE_POD, causes, exact,
+    faint, likely, step, vague,
 };
 
 causes! {
@@ -59,7 +59,7 @@ causes! {
                 |(already )?published (to|on|at) (a different|another) node|attached to the wrong droplet|attachdiskwhileinuse|in use by another (node|instance|vm)"),
             exact("readwriteoncepod access mode"),
             likely("already attached|(is|it's) (currently|still) attached to|but it'?i?s attached to|publish volume: volume is attached|still (attached|published) (to|on)|acquirediskleasefailed
-                |attached elsewhere|already (been )?published|cannot be attached to (multiple|more than one)|status must be '?available|is in use|already in use|being used by|failed to lock the file|is owned by vm|while acquiring lease")
+                |attached elsewhere|code = failedprecondition desc = .*already (has|in use|mapped|exported|mounted)|already (been )?published|cannot be attached to (multiple|more than one)|status must be '?available|is in use|already in use|being used by|failed to lock the file|is owned by vm|while acquiring lease")
                 .within(ATTACH),
         ],
         fix: [
@@ -104,6 +104,9 @@ causes! {
                 |no such volume|volume_?not_?found|no volume (found|with)|object or item referred to could not be found")
                 .within("attachvolume|failedattach|controllerpublish|error attaching|(to|not) attach (vol|disk)|code = notfound|persistentvolume '")
                 .unless(r"(status( code)?|error|response|http)[:=]* (5\d\d|429|40[13])|deadline exceeded|context canceled|rate limit|throttl|timeout|to provision|provisioningfailed|createvolume|device|/dev/"),
+            likely("(bucket|share|subvolume|dataset|file system|volume id):? (<id> )?(was |is )?(not found|does not exist|doesn't exist)")
+                .within(MOUNT)
+                .unless("/dev/|device|attach|cache"),
         ],
         fix: [
             step("Look this handle up at the storage provider, in the account and region that the driver uses.")

@@ -61,7 +61,7 @@ causes! {
         signs: [
             exact("you might need a /sbin/mount|rpc.statd is not running|mount program didn't pass remote address").unless("-t (ext[234]|xfs|btrfs)"),
             exact("missing codepage or helper program").within("-t (nfs|cifs|glusterfs|ceph|efs|lustre)|superblock on (//|[\\w.-]+:/)"),
-            exact(r"unknown filesystem type '(nfs|cifs|smb|glusterfs|ceph|efs|lustre|fuse|aznfs|xfs|btrfs|zfs)|modprobe:? [^:]*(not found|failed)|module \w+ not found in directory
+            exact(r"unknown filesystem type '(nfs|cifs|smb|glusterfs|ceph|efs|lustre|fuse|aznfs|xfs|btrfs|zfs)|modprobe:? [^:]*(not found|failed)|module [\w-]+ not found in directory|(multipathd|iscsid) is not running
                 |(mount\.\w+|iscsiadm|rbd|nvme|mkfs\.\w+|multipath|cryptsetup)'?:? (command not found|not found|no such file or directory$)|mount\.nfs4?: no such device")
                 .unless("image|pool|notfound desc"),
             likely("executable file not found in|no such file or directory.*iscsiadm").within(MOUNT),
@@ -157,7 +157,7 @@ causes! {
             likely("code = (deadlineexceeded|canceled)").within(MOUNT).unless("failed to sync|fetch token"),
             vague("context deadline exceeded|timeout after|time out")
                 .within(r"mountvolume\.(mountdevice|setup)|mapvolume|nodestage|nodepublish")
-                .unless("failed to sync|fetch token|kube-api-access"),
+                .unless("failed to sync|fetch token|kube-api-access|dial tcp"),
             vague("code = deadlineexceeded").unless("sandbox|container|image|attach|provision|runtime|listvolumes"),
         ],
         fix: [

@@ -36,7 +36,7 @@ causes! {
         waiting: No,
         signs: [
             likely("pleg is not healthy|container runtime is down"),
-            vague("kubelet stopped posting node status|warning nodenotready|node is not ready").unless("attachvolume"),
+            vague("kubelet stopped posting node status|warning nodenotready|(^|:|nodenotready.*)node is not ready").unless("attachvolume"),
         ],
         fix: [
             step("Keep new pods off it, and look at its conditions and its kubelet's log.")

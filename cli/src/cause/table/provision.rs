@@ -1,7 +1,7 @@
 //! Making the volume, and finding it a node.
 
 use super::{
-    ATTACH, FIND_CONTROLLER, MOVE_POD, PROVISION, causes, exact, faint, likely, step, vague,
+    ATTACH, FIND_CONTROLLER, MOUNT, MOVE_POD, PROVISION, causes, exact, faint, likely, step, vague,
 };
 
 const NOT_STORAGE: &str = "pull|loadbalancer|sandbox|nodegroup|leader election|resource lock";
@@ -42,6 +42,9 @@ causes! {
                 |unable to authenticate|authentication failed|invalid_grant|incorrect user name or password|permission to perform this operation was denied")
                 .within("provisioningfailed|to provision volume|createvolume|attachvolume|controllerpublish|error attaching")
                 .unless("quota|rate limit|limitexceeded|mount.nfs|is forbidden: user|maximum"),
+            likely("code = (permissiondenied|unauthenticated)|iam role must be|auth(entication)? error|invalid (access key|credentials)")
+                .within(MOUNT)
+                .unless("nfs|is forbidden: user"),
         ],
         fix: [
             step("Give the identity of the driver's controller the permission that the message names. An encrypted disk also needs access to its key."),
@@ -126,6 +129,7 @@ causes! {
             exact("(max|maximum|limit|too many)[^.:]*(volumes|disks|attachments|devices)|(volume|attach(ment)?|disk) limit|no (free|available) (slots?|luns?|device names?)|cannot attach more")
                 .within(ATTACH)
                 .unless("maxwaitforunmount|rate limit|requestlimit|maxshares|quota"),
+            vague("code = resourceexhausted").within(ATTACH).unless("rate|throttl|429|quota|backoff|message larger"),
         ],
         fix: [
             step("Compare the limit that the driver reports with the disks on the node. Network cards and disks from outside Kubernetes can take slots too.")
