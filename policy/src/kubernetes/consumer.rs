@@ -13,7 +13,6 @@ use super::selector::{NodeSelector, PodTerm};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Consumer {
-    #[serde(flatten)]
     pub name: Name,
     pub uid: Text,
     pub(crate) labels: Labels,

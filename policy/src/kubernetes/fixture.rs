@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::object::Pod;
-use super::{Cluster, Consumer};
+use super::object::{Object, Pod};
+use super::{Cluster, Consumer, Store};
 
 pub(crate) const NOW: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
@@ -146,10 +146,27 @@ pub(crate) fn term(key: &str, operator: &str, values: &[&str]) -> Value {
 /// Three nodes, two of them in zone `a`, and the bound claim `data`. Then `objects`, in order.
 pub(crate) fn cluster(objects: &[Json]) -> Cluster {
     let mut cluster = Cluster::default();
+    after_base(objects).for_each(|object| cluster.apply(object));
+    cluster
+}
+
+/// The same as [`cluster`].
+pub(crate) fn store(objects: &[Json]) -> Store {
+    let mut store = Store::default();
+    after_base(objects).for_each(|object| drop(store.apply(object)));
+    store
+}
+
+pub(crate) fn excerpt(store: &Store, pod: &Consumer) -> Cluster {
+    let mut excerpt = store.excerpt(pod);
+    store.add_rivals_of(pod, &mut excerpt);
+    excerpt
+}
+
+fn after_base(objects: &[Json]) -> impl Iterator<Item = Object> {
     let base =
         [node(1, "a"), node(2, "a"), node(3, "b"), namespace(), claim("data"), volume("data")];
-    base.iter().chain(objects).for_each(|object| cluster.apply(object.parse()));
-    cluster
+    base.into_iter().chain(objects.to_vec()).map(|object| object.parse())
 }
 
 /// A fixed seed, so that a failure can be repeated and a pass means the same every time.

@@ -47,11 +47,9 @@ impl<'a> Guard<'a> {
         let nature = match (source, claim) {
             (Source::Disk(_), _) => Nature::Disk,
             (Source::Claim(_), None) => Nature::Unknown,
+            (Source::Claim(_), Some(_)) if cluster.is_open_to_all(source) => return None,
             (Source::Claim(_), Some(claim)) => {
                 let volume = cluster.volume_of(claim);
-                if !volume.map_or(claim.is_single_node, |volume| volume.is_single_node) {
-                    return None;
-                }
                 let driver = match volume {
                     Some(volume) => volume.disk.as_ref().map(|disk| &disk.driver),
                     None => cluster.class_of(claim).map(|(_, class)| &class.provisioner),

@@ -7,19 +7,21 @@ mod consumer;
 mod fix;
 #[cfg(test)]
 mod fixture;
+mod groups;
 mod guard;
 pub mod inject;
 mod nodes;
 pub mod object;
 pub mod ownership;
 mod patch;
+mod placement;
 mod selector;
 pub mod settings;
 pub mod sharing;
 mod source;
 pub mod workload;
 
-pub use cluster::Cluster;
+pub use cluster::{Cluster, Store};
 pub use consumer::Consumer;
 pub use patch::Mutation;
 pub use settings::Settings;

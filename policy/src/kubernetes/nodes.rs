@@ -1,55 +1,54 @@
-//! Where a pod can run.
+//! Nodes, and finding them by their labels.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::slice;
+use std::sync::Arc;
 
-use super::object::{Labels, Text};
-use super::selector::NodeSelector;
-use super::{Cluster, Consumer, Source};
+use super::groups::Groups;
+use super::object::Labels;
 
-pub(crate) type Nodes = HashMap<Text, Labels>;
+/// The names of some nodes.
+pub(crate) type Names<'a> = &'a [Arc<str>];
 
-/// The nodes that a pod's own rules and its volumes leave open. Taints and free resources change
-/// too easily to prove anything, so they are not looked at.
-pub(crate) struct Placement<'a> {
-    pod: &'a Consumer,
-    nodes: &'a Nodes,
-    selectors: Vec<&'a NodeSelector>,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Nodes {
+    labels: HashMap<Arc<str>, Labels>,
+    by_label: Groups<u64, Arc<str>>,
 }
 
-impl<'a> Placement<'a> {
-    pub(crate) fn of(pod: &'a Consumer, cluster: &'a Cluster) -> Self {
-        let of_volumes = pod.sources.iter().filter_map(|source| match source {
-            Source::Claim(claim) => {
-                cluster.volume_of(cluster.claim(claim)?)?.node_affinity.as_ref()
-            }
-            Source::Disk(_) => None,
-        });
-        let own =
-            pod.constraints.as_ref().and_then(|constraints| constraints.node_affinity.as_ref());
-        Self { pod, nodes: cluster.nodes(), selectors: of_volumes.chain(own).collect() }
+impl Nodes {
+    pub(crate) fn get(&self, name: &str) -> Option<&Labels> {
+        self.labels.get(name)
     }
 
-    /// The node that it is on, or else the one node that it can go to.
-    pub(crate) fn only_node(&self) -> Option<&'a str> {
-        self.pod.node().or_else(|| {
-            let mut open = self.nodes.iter().filter(|(node, labels)| self.accepts(node, labels));
-            open.next().filter(|_| open.next().is_none()).map(|(node, _)| node.as_str())
-        })
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Labels)> {
+        self.labels.iter().map(|(name, labels)| (&**name, labels))
     }
 
-    /// Whether it certainly cannot run there.
-    pub(crate) fn excludes(&self, node: &str) -> bool {
-        match self.pod.node() {
-            Some(own) => own != node,
-            None => self.nodes.get(node).is_some_and(|labels| !self.accepts(node, labels)),
+    pub(crate) fn named(&self, name: &str) -> Names<'_> {
+        self.labels.get_key_value(name).map_or(&[], |(name, _)| slice::from_ref(name))
+    }
+
+    /// All that have this label, and by rare chance some others.
+    pub(crate) fn labelled(&self, key: &str, value: &str) -> Names<'_> {
+        self.by_label.get(&hash((key, value)))
+    }
+
+    pub(crate) fn insert(&mut self, name: &str, labels: Labels) {
+        self.remove(name);
+        let name = Arc::<str>::from(name);
+        labels.iter().for_each(|label| self.by_label.insert(&hash(label), name.clone()));
+        self.labels.insert(name, labels);
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) {
+        if let Some((name, labels)) = self.labels.remove_entry(name) {
+            labels.iter().for_each(|label| self.by_label.remove(&hash(label), &name));
         }
     }
+}
 
-    fn accepts(&self, node: &str, labels: &Labels) -> bool {
-        self.pod
-            .constraints
-            .as_ref()
-            .is_none_or(|constraints| constraints.node_selector.is_subset_of(labels))
-            && self.selectors.iter().all(|selector| selector.accepts(node, labels))
-    }
+fn hash(label: (&str, &str)) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(label)
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::nodes::{Names, Nodes};
 use super::object::{Labels, List, Text};
 
 pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -77,6 +78,20 @@ impl NodeSelector {
         names.all(|name| name == Some(first)).then_some(first)
     }
 
+    /// Nodes among which are all that it accepts, if each of its terms lists some.
+    pub(crate) fn shortlist<'a>(&self, nodes: &'a Nodes) -> Option<Vec<Names<'a>>> {
+        let mut groups = Vec::new();
+        for term in self.node_selector_terms.iter() {
+            let lists = |it: &&Requirement| it.operator == Operator::In;
+            let by_name = (term.match_fields.iter().filter(lists))
+                .map(|it| it.values.iter().map(|name| nodes.named(name)).collect());
+            let by_label = (term.match_expressions.iter().filter(lists))
+                .map(|it| it.values.iter().map(|value| nodes.labelled(&it.key, value)).collect());
+            groups.extend(shortest(by_name.chain(by_label))?);
+        }
+        Some(groups)
+    }
+
     pub(crate) fn accepts(&self, node: &str, labels: &Labels) -> bool {
         self.node_selector_terms.iter().any(|term| {
             // An empty term matches no node.
@@ -85,6 +100,10 @@ impl NodeSelector {
                 && term.match_fields.iter().all(|field| field.accepts(Some(node)))
         })
     }
+}
+
+pub(crate) fn shortest<'a>(lists: impl Iterator<Item = Vec<Names<'a>>>) -> Option<Vec<Names<'a>>> {
+    lists.min_by_key(|groups| groups.iter().map(|names| names.len()).sum::<usize>())
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

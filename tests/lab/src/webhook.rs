@@ -175,7 +175,7 @@ impl Webhook {
         });
         let pods = books
             .flat_map(|book| api::items(&book["entries"]).to_vec())
-            .map(|entry| entry["pod"].clone());
+            .map(|entry| entry["pod"]["name"].clone());
         pods.filter(|pod| pod["namespace"] == space.name)
             .map(|pod| pod["name"].as_str().unwrap().into())
             .collect()

@@ -28,7 +28,7 @@ impl<'a> Facts<'a> {
         }
         let cluster = {
             let index = admission.index.read();
-            index.has_synced().then(|| index.cluster.excerpt(pod)).ok_or(Undecided::NotSynced)?
+            index.has_synced().then(|| index.store.excerpt(pod)).ok_or(Undecided::NotSynced)?
         };
         let mut facts = Self { admission, pod, cluster };
         facts.read_needed(|is_present| !is_present).await?;
@@ -40,21 +40,29 @@ impl<'a> Facts<'a> {
         self.read_needed(|_| true).await
     }
 
+    /// Adds the pods on the same volumes, as far as the index knows them.
+    pub(super) fn add_rivals(&mut self) {
+        self.admission.index.read().store.add_rivals_of(self.pod, &mut self.cluster);
+    }
+
     async fn read_needed(&mut self, is_wanted: fn(bool) -> bool) -> Result<(), Undecided> {
-        let mut asked = Vec::new();
+        let mut asked = BTreeSet::new();
+        let namespace = &self.pod.name.namespace;
+        let full_name = |kind, name: &str| match kind {
+            Kind::Claim => (kind, Name::new(namespace, name)),
+            _ => (kind, Name::global(name)),
+        };
         // Twice, because a claim that was just read may lead to a volume.
         for _ in 0..2 {
-            let needed =
-                self.cluster.needed_for(self.pod).filter(|(.., is_present)| is_wanted(*is_present));
-            let wanted: BTreeSet<_> = needed
-                .map(|(kind, name, _)| (kind, name))
-                .filter(|object| !asked.contains(object))
+            let wanted: Vec<_> = (self.cluster.needed_for(self.pod))
+                .filter(|(.., is_present)| is_wanted(*is_present))
+                .map(|(kind, name, _)| full_name(kind, name))
+                .filter(|object| asked.insert(object.clone()))
                 .collect();
-            self.read(wanted.clone()).await?;
-            asked.extend(wanted);
-        }
-        if !asked.is_empty() {
-            self.cluster.copy_rivals_of(self.pod, &self.admission.index.read().cluster);
+            if wanted.is_empty() {
+                break;
+            }
+            Box::pin(self.read(wanted)).await?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
+const NEW_POD: Option<((&str, &str), &str)> = Some((("", "Pod"), "CREATE"));
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Malformed {
@@ -43,24 +44,22 @@ pub(crate) enum Subject {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct Envelope<T> {
     api_version: Text,
     kind: Text,
-    #[serde(borrow)]
-    request: Request<'a>,
+    request: Request<T>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Request<'a> {
+struct Request<T> {
     uid: Text,
     kind: GroupKind,
     operation: Text,
     sub_resource: Option<Text>,
     namespace: Option<Text>,
     dry_run: Option<bool>,
-    #[serde(borrow)]
-    object: Option<&'a RawValue>,
+    object: Option<T>,
 }
 
 #[derive(Deserialize)]
@@ -91,43 +90,65 @@ impl Purpose {
 
 impl Review {
     pub(crate) fn parse(body: &[u8], purpose: Purpose) -> Result<Self, Malformed> {
-        let Envelope { api_version, kind, request } =
-            serde_json::from_slice(body).map_err(Malformed::Envelope)?;
-        if api_version != API_VERSION || kind != KIND {
-            return Err(Malformed::Version(kind, api_version));
+        // Nearly every review is of a new pod, and guessing so spares a second pass over it.
+        if purpose != Purpose::Inject
+            && let Ok(mut request) = Request::<Box<Pod>>::parse(body)
+            && request.action() == NEW_POD
+            && let Some(mut pod) = request.object.take()
+        {
+            request.complete(&mut pod.metadata);
+            return Ok(request.into_review(Subject::NewPod(pod)));
         }
-        let kind = (request.kind.group.as_str(), request.kind.kind.as_str());
-        let subject = match (kind, request.operation.as_str()) {
-            _ if request.sub_resource.as_ref().is_some_and(|part| !part.is_empty()) => {
-                Subject::Other
-            }
-            (("", "Pod"), "CREATE") if purpose == Purpose::Inject => Subject::DriverPod {
+        let request = Request::<&RawValue>::parse(body)?;
+        let subject = match request.action() {
+            NEW_POD if purpose == Purpose::Inject => Subject::DriverPod {
                 namespace: request.namespace.clone().unwrap_or_default(),
                 pod: request.object()?,
             },
-            (("", "Pod"), "CREATE") => {
+            NEW_POD => {
                 let mut pod: Box<Pod> = request.object()?;
                 request.complete(&mut pod.metadata);
                 Subject::NewPod(pod)
             }
-            (
+            Some((
                 ("apps", "Deployment" | "StatefulSet" | "DaemonSet") | ("batch", "Job" | "CronJob"),
                 "CREATE" | "UPDATE",
-            ) => {
+            )) => {
                 let mut workload: Box<Workload> = request.object()?;
                 request.complete(&mut workload.metadata);
                 Subject::Workload(workload)
             }
             _ => Subject::Other,
         };
-        Ok(Self { uid: request.uid, dry_run: request.dry_run.unwrap_or_default(), subject })
+        Ok(request.into_review(subject))
     }
 }
 
-impl<'a> Request<'a> {
+impl<'a> Request<&'a RawValue> {
     fn object<T: Deserialize<'a>>(&self) -> Result<T, Malformed> {
         let json = self.object.ok_or(Malformed::NoObject)?.get();
         serde_json::from_str(json).map_err(|error| Malformed::Object(self.kind.kind.clone(), error))
+    }
+}
+
+impl<'a, T: Deserialize<'a>> Request<T> {
+    fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+        let Envelope { api_version, kind, request } =
+            serde_json::from_slice(body).map_err(Malformed::Envelope)?;
+        if api_version != API_VERSION || kind != KIND {
+            return Err(Malformed::Version(kind, api_version));
+        }
+        Ok(request)
+    }
+
+    /// The group and kind, and the operation. None for a subresource.
+    fn action(&self) -> Option<((&str, &str), &str)> {
+        let is_whole = self.sub_resource.as_ref().is_none_or(Text::is_empty);
+        is_whole.then_some(((&self.kind.group, &self.kind.kind), &self.operation))
+    }
+
+    fn into_review(self, subject: Subject) -> Review {
+        Review { uid: self.uid, dry_run: self.dry_run.unwrap_or_default(), subject }
     }
 
     /// Before the validating stage, an object has no UID and may have no name.

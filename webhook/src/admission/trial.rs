@@ -40,7 +40,8 @@ impl<'a> Trial<'a> {
         pod: &'a Arc<Consumer>,
         deadline: Instant,
     ) -> Result<Self, Undecided> {
-        let facts = Facts::gather(admission, pod).await?;
+        let mut facts = Facts::gather(admission, pod).await?;
+        facts.add_rivals();
         let (books, confirmed, void) = Default::default();
         Ok(Self { admission, pod, deadline, facts, are_facts_fresh: false, books, confirmed, void })
     }
@@ -177,6 +178,7 @@ impl<'a> Trial<'a> {
             holders.iter().map(|holder| (Kind::Pod, holder.name.clone())).collect();
         if !std::mem::replace(&mut self.are_facts_fresh, true) {
             self.facts.refresh().await?;
+            self.facts.add_rivals();
             objects.extend(
                 holders
                     .first()

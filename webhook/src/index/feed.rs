@@ -4,11 +4,11 @@
 //! connection, and a verdict must know how old its facts may be. So each watch is short, and one
 //! that the API server ends on time proves that nothing was missed until then.
 
-use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use mountguard_policy::object::{Kind, Text};
+use mountguard_policy::object::{Kind, Name, Text};
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{info, warn};
 
@@ -60,32 +60,32 @@ impl Feed {
     /// Updates the index in place, page by page, so that no second copy of it is ever built.
     async fn list(&self) -> Result<Text, Error> {
         let started = Instant::now();
-        let mut unseen: HashSet<_> = self.index.read().cluster.names(self.kind).collect();
-        let mut next = None;
-        loop {
+        let (hasher, mut listed, mut next) = (RandomState::new(), Vec::new(), None);
+        let version = loop {
             let page = within(PAGE_TIMEOUT, self.api.list(self.kind, next)).await?;
             let mut state = self.index.0.write();
             for object in page.objects {
-                unseen.remove(&object.metadata().full_name());
+                listed.push(hasher.hash_one(object.metadata().full_name()));
                 state.apply(object);
             }
             next = page.next;
             if next.is_none() {
-                for name in &unseen {
-                    state.remove(self.kind, name);
-                }
-                state.feeds.insert(
-                    self.kind,
-                    Progress { version: page.version.clone(), complete_until: started },
-                );
-                info!(
-                    resource = plural(self.kind),
-                    kept = state.cluster.names(self.kind).len(),
-                    "listed"
-                );
-                return Ok(page.version);
+                break page.version;
             }
+        };
+        listed.sort_unstable();
+        let is_gone = |name: &Name| listed.binary_search(&hasher.hash_one(name)).is_err();
+        let gone: Vec<_> = self.index.read().store.names(self.kind).filter(is_gone).collect();
+
+        let mut state = self.index.0.write();
+        for name in &gone {
+            state.remove(self.kind, name);
         }
+        state
+            .feeds
+            .insert(self.kind, Progress { version: version.clone(), complete_until: started });
+        info!(resource = plural(self.kind), kept = state.store.count(self.kind), "listed");
+        Ok(version)
     }
 
     async fn watch(&self, version: &mut Text, length: Duration) -> Result<(), Error> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashlink::LruCache;
-use mountguard_policy::Cluster;
+use mountguard_policy::Store;
 use mountguard_policy::object::{Kind, Name, Object, Text};
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::time::Instant;
@@ -24,7 +24,7 @@ const MAX_DEPARTURES: usize = 16_384;
 pub(crate) struct Index(Arc<RwLock<State>>);
 
 pub(crate) struct State {
-    pub cluster: Cluster,
+    pub store: Store,
     /// The UIDs of pods that have stopped holding their volumes, which voids their reservations.
     departed: LruCache<Text, ()>,
     feeds: HashMap<Kind, Progress>,
@@ -41,7 +41,7 @@ impl Index {
     /// Starts the feeds, which run as long as the program does.
     pub(crate) fn watch(api: &Api) -> Self {
         let state = State {
-            cluster: Cluster::default(),
+            store: Store::default(),
             departed: LruCache::new(MAX_DEPARTURES),
             feeds: HashMap::new(),
         };
@@ -76,18 +76,14 @@ impl State {
     }
 
     fn apply(&mut self, object: Object) {
-        match &object {
-            Object::Pod(pod) if !pod.holds_its_volumes() => {
-                self.remove(Kind::Pod, &pod.metadata.full_name());
-            }
-            _ => self.cluster.apply(object),
+        if let Some(uid) = self.store.apply(object) {
+            self.departed.insert(uid, ());
         }
     }
 
     fn remove(&mut self, kind: Kind, name: &Name) {
-        if let Some(pod) = self.cluster.pod(name).filter(|_| kind == Kind::Pod) {
-            self.departed.insert(pod.uid.clone(), ());
+        if let Some(uid) = self.store.remove(kind, name) {
+            self.departed.insert(uid, ());
         }
-        self.cluster.remove(kind, name);
     }
 }

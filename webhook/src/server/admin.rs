@@ -50,7 +50,7 @@ fn scrape(index: &Index, metrics: &Metrics) -> String {
     let state = index.read();
     metrics.index_current.set(state.is_current().into());
     for kind in Kind::ALL {
-        let count = state.cluster.names(kind).len().try_into().unwrap_or(i64::MAX);
+        let count = state.store.count(kind).try_into().unwrap_or(i64::MAX);
         metrics.index_objects.get_or_create(&Resource { resource: plural(kind) }).set(count);
     }
     drop(state);

@@ -1,10 +1,12 @@
 //! What is kept of claims, volumes and classes.
 
+use serde::{Deserialize, Serialize};
+
 use crate::kubernetes::object::{AccessMode, Claim, Class, Name, Text, Volume};
 use crate::kubernetes::selector::NodeSelector;
 use crate::kubernetes::source::Disk;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ClaimFacts {
     pub uid: Text,
     pub is_single_node: bool,
@@ -27,7 +29,7 @@ impl From<&Claim> for ClaimFacts {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct VolumeFacts {
     pub is_single_node: bool,
     pub is_network_file_system: bool,

@@ -1,25 +1,26 @@
-//! A compact index of everything that the rules ask about.
+//! Everything that the rules ask about.
 //!
 //! ```text
 //! pod ──names──> claim ──is bound to──> volume ──describes──> disk <──names inline── pod
 //! ```
 //!
-//! Each arrow can be followed in both directions in constant time. A pod is kept only while it
-//! holds a volume, and then only as a [`Consumer`].
+//! Each arrow can be followed in both directions. A pod is kept only while it holds a volume, and
+//! then only as a [`Consumer`]. The webhook keeps a [`Store`], and judges excerpts of that.
 
-mod excerpt;
 mod facts;
-mod groups;
 mod query;
+mod store;
+mod table;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub(crate) use self::facts::{ClaimFacts, ClassFacts, VolumeFacts};
-use self::groups::Groups;
+pub use self::store::Store;
 use super::consumer::Controller;
+use super::groups::Groups;
 use super::nodes::Nodes;
 use super::object::{Kind, Labels, Name, Object, Text};
 use super::source::Disk;
@@ -30,18 +31,18 @@ const MAX_OUTLIVED: usize = 4;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Cluster {
-    pods: HashMap<Name, Arc<Consumer>>,
+    pods: BTreeMap<Name, Arc<Consumer>>,
     pods_by_source: Groups<Source, Name>,
-    claims: HashMap<Name, ClaimFacts>,
-    volumes: HashMap<Text, VolumeFacts>,
+    claims: BTreeMap<Name, ClaimFacts>,
+    volumes: BTreeMap<Text, VolumeFacts>,
     volumes_by_disk: Groups<Disk, Text>,
-    namespaces: HashMap<Text, Labels>,
+    namespaces: BTreeMap<Text, Labels>,
     // These two rarely change and any part may be needed, so an excerpt shares them whole.
-    classes: Arc<HashMap<Text, ClassFacts>>,
+    classes: Arc<BTreeMap<Text, ClassFacts>>,
     nodes: Arc<Nodes>,
     /// For a pod's UID, the workloads that used to share a volume with it on its node. This is the
     /// only part that depends on history.
-    outlived: HashMap<Text, Vec<Controller>>,
+    outlived: BTreeMap<Text, Vec<Controller>>,
 }
 
 impl Cluster {
@@ -59,7 +60,7 @@ impl Cluster {
             // Most updates of a node are to its status.
             Object::Node(node) if self.nodes.get(&name.name) == Some(&node.metadata.labels) => {}
             Object::Node(node) => {
-                Arc::make_mut(&mut self.nodes).insert(name.name, node.metadata.labels);
+                Arc::make_mut(&mut self.nodes).insert(&name.name, node.metadata.labels);
             }
             Object::Namespace(namespace) => {
                 self.namespaces.insert(name.name, namespace.metadata.labels);
@@ -75,27 +76,25 @@ impl Cluster {
                 }
             }
             Kind::Claim => drop(self.claims.remove(name)),
-            Kind::Volume => {
-                if let Some(disk) = self.volumes.remove(&name.name).and_then(|volume| volume.disk) {
-                    self.volumes_by_disk.remove(&disk, &name.name);
-                }
-            }
+            Kind::Volume => self.take_volume(&name.name),
             Kind::Class => drop(Arc::make_mut(&mut self.classes).remove(&name.name)),
-            Kind::Node => drop(Arc::make_mut(&mut self.nodes).remove(&name.name)),
+            Kind::Node if self.nodes.get(&name.name).is_none() => {}
+            Kind::Node => Arc::make_mut(&mut self.nodes).remove(&name.name),
             Kind::Namespace => drop(self.namespaces.remove(&name.name)),
         }
     }
 
-    pub fn names(&self, kind: Kind) -> Box<dyn ExactSizeIterator<Item = Name> + '_> {
-        let global = |name: &Text| Name::global(name);
-        match kind {
-            Kind::Pod => Box::new(self.pods.keys().cloned()),
-            Kind::Claim => Box::new(self.claims.keys().cloned()),
-            Kind::Volume => Box::new(self.volumes.keys().map(global)),
-            Kind::Class => Box::new(self.classes.keys().map(global)),
-            Kind::Node => Box::new(self.nodes.keys().map(global)),
-            Kind::Namespace => Box::new(self.namespaces.keys().map(global)),
-        }
+    /// The objects that `pod` leads to directly, each with whether it is here.
+    pub fn needed_for<'a>(
+        &'a self,
+        pod: &'a Consumer,
+    ) -> impl Iterator<Item = (Kind, &'a str, bool)> + 'a {
+        let namespace = &pod.name.namespace;
+        let claims = pod.claims().map(|it| (Kind::Claim, &*it.name, self.claims.contains_key(it)));
+        let volumes = (pod.claims().filter_map(|claim| self.claim(claim)?.volume.as_ref()))
+            .map(|volume| (Kind::Volume, &**volume, self.volumes.contains_key(volume)));
+        let namespace = (Kind::Namespace, &**namespace, self.namespaces.contains_key(namespace));
+        claims.chain(volumes).chain([namespace])
     }
 
     /// The pod of this name, if it holds a volume.
@@ -108,11 +107,17 @@ impl Cluster {
     }
 
     fn put_volume(&mut self, name: Text, volume: VolumeFacts) {
-        self.remove(Kind::Volume, &Name::global(&name));
+        self.take_volume(&name);
         if let Some(disk) = &volume.disk {
             self.volumes_by_disk.insert(disk, name.clone());
         }
         self.volumes.insert(name, volume);
+    }
+
+    fn take_volume(&mut self, name: &Text) {
+        if let Some(disk) = self.volumes.remove(name).and_then(|volume| volume.disk) {
+            self.volumes_by_disk.remove(&disk, name);
+        }
     }
 
     fn put_pod(&mut self, pod: Arc<Consumer>) {

@@ -18,6 +18,14 @@ impl Cluster {
         self.volumes.get(claim.volume.as_ref()?)
     }
 
+    /// Whether it is a claim that is known not to be limited to one node.
+    pub(crate) fn is_open_to_all(&self, source: &Source) -> bool {
+        let Source::Claim(name) = source else { return false };
+        self.claim(name).is_some_and(|claim| {
+            !self.volume_of(claim).map_or(claim.is_single_node, |volume| volume.is_single_node)
+        })
+    }
+
     /// The class that the claim names or, if it names none and has no volume, the default one.
     pub(crate) fn class_of(&self, claim: &ClaimFacts) -> Option<(&Text, &ClassFacts)> {
         match &claim.class {

@@ -76,15 +76,17 @@ proptest! {
 
     #[test]
     fn the_index_equals_a_naive_recomputation(events in prop::collection::vec(event(), 0..40)) {
-        let (mut index, mut objects) = (Cluster::default(), BTreeMap::new());
+        let (mut index, mut store, mut objects) = (Cluster::default(), Store::default(), BTreeMap::new());
         for event in events {
             match event {
                 Event::Apply(kind, object) => {
                     index.apply(object.parse());
+                    store.apply(object.parse());
                     objects.insert((kind, name_of(&object)), object);
                 }
                 Event::Remove(kind, name) => {
                     index.remove(kind, &name);
+                    store.remove(kind, &name);
                     objects.remove(&(kind, name));
                 }
             }
@@ -97,11 +99,23 @@ proptest! {
                     && pod.0["spec"]["volumes"].as_array().unwrap().iter().any(|volume| naive_identity(volume, &objects) == wanted)
             };
             let expected: Vec<_> = objects.iter().filter(|(_, pod)| holds(pod)).map(|((_, name), _)| name).collect();
-            let routes = index.routes_to(&Source::Claim(Name::new("shop", claim)));
-            prop_assert_eq!(index.pods_on(&routes).iter().map(|pod| &pod.name).collect::<Vec<_>>(), expected);
+            let source = Source::Claim(Name::new("shop", claim));
+            let holders = index.pods_on(&index.routes_to(&source));
+            prop_assert_eq!(holders.iter().map(|pod| &pod.name).collect::<Vec<_>>(), expected);
+            let excerpt = fixture::excerpt(&store, &fixture::pod("new").claiming(claim).consumer());
+            prop_assert_eq!(excerpt.pods_on(&excerpt.routes_to(&source)), holders);
         }
 
         // Nothing is left over from objects that have gone.
+        prop_assert_eq!(&store.rest.outlived, &index.outlived);
+        for kind in Kind::ALL {
+            for name in store.names(kind).collect::<Vec<_>>() {
+                prop_assert!(objects.contains_key(&(kind, name.clone())));
+                store.remove(kind, &name);
+            }
+        }
+        prop_assert!(store.pods.is_blank() && store.claims.is_blank() && store.volumes.is_blank());
+        prop_assert_eq!(store.rest, Cluster::default());
         let mut rebuilt = Cluster::default();
         for object in objects.values() {
             rebuilt.apply(object.parse());
@@ -115,9 +129,27 @@ proptest! {
 
 #[test]
 fn a_pod_without_such_volumes_is_not_kept() {
-    let cluster =
-        fixture::cluster(&[fixture::pod("web").volumes(json!([{"name": "tmp", "emptyDir": {}}]))]);
-    assert_eq!(cluster.names(Kind::Pod).len(), 0);
+    let store =
+        fixture::store(&[fixture::pod("web").volumes(json!([{"name": "tmp", "emptyDir": {}}]))]);
+    assert_eq!(store.count(Kind::Pod), 0);
+}
+
+#[test]
+fn every_field_of_a_pod_survives_packing() {
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": fixture::NOW});
+    let pod = (fixture::pod("db").of("Job", "import").selecting("disk", "ssd").beside("web"))
+        .node_terms([fixture::term("rank", "Gt", &["1"]), fixture::term("rank", "Novel", &[])])
+        .volumes(json!([{"name": "own", "ephemeral": {}}, {"azureDisk": {"diskURI": "é"}}]))
+        .with(json!({"status": {"conditions": [unschedulable]}}));
+    let name = Name::new("shop", "db");
+    assert_eq!(fixture::store(std::slice::from_ref(&pod)).pods.get(&name), Some(pod.consumer()));
+}
+
+#[test]
+fn the_users_of_a_read_write_many_claim_are_never_unpacked() {
+    let open = fixture::volume("data").spec(json!({"accessModes": ["ReadWriteMany"]}));
+    let store = fixture::store(&[open, fixture::pod("web")]);
+    assert!(fixture::excerpt(&store, &fixture::pod("new").consumer()).pods.is_empty());
 }
 
 #[test]
@@ -126,5 +158,5 @@ fn null_reads_as_absent() {
         "metadata": {"name": "a", "labels": null, "annotations": null, "ownerReferences": null, "deletionTimestamp": null},
         "spec": {"nodeSelector": null, "affinity": null, "securityContext": null,
                  "volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "c"}}]}});
-    assert_eq!(fixture::cluster(&[Json(pod)]).names(Kind::Pod).len(), 1);
+    assert_eq!(fixture::store(&[Json(pod)]).count(Kind::Pod), 1);
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -89,7 +90,7 @@ pub(crate) struct OwnerReference {
 
 /// Sorted pairs, in one allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Labels(Box<[(Text, Text)]>);
+pub(crate) struct Labels(Arc<[(Text, Text)]>);
 
 impl Labels {
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
@@ -111,14 +112,15 @@ impl<'de> Deserialize<'de> for Labels {
     }
 }
 
+// This and `List` are written as options because they are read as such, which matters in binary.
 impl Serialize for Labels {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
+        serializer.serialize_some(&self.iter().collect::<BTreeMap<_, _>>())
     }
 }
 
 /// A list that reads `null` as empty, as Kubernetes does.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct List<T>(Box<[T]>);
 
 impl<T> Default for List<T> {
@@ -138,6 +140,12 @@ impl<T> Deref for List<T> {
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Self(items.into_iter().collect())
+    }
+}
+
+impl<T: Serialize> Serialize for List<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_some(&self.0)
     }
 }
 

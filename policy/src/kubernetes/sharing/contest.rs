@@ -8,7 +8,7 @@ use super::holder::Holder;
 use super::{Conflict, message};
 use crate::kubernetes::consumer::Progress;
 use crate::kubernetes::guard::{Guard, Nature};
-use crate::kubernetes::nodes::Placement;
+use crate::kubernetes::placement::Placement;
 use crate::kubernetes::settings::Rwo;
 use crate::kubernetes::{Cluster, Consumer};
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Reservation;
 use crate::kubernetes::consumer::Progress;
-use crate::kubernetes::nodes::Placement;
+use crate::kubernetes::placement::Placement;
 use crate::kubernetes::{Cluster, Consumer, Source};
 
 /// How long a pod that no node will take keeps other workloads away.

@@ -4,7 +4,7 @@ use super::contest::{Contest, Reason};
 use super::holder::Holder;
 use crate::kubernetes::Source;
 use crate::kubernetes::fix::{self, Fix};
-use crate::kubernetes::nodes::Placement;
+use crate::kubernetes::placement::Placement;
 use crate::kubernetes::selector::HOSTNAME;
 use crate::kubernetes::settings::Rwo;
 

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::fix::Fix;
 use super::guard::{Guard, Nature};
-use super::nodes::Placement;
 use super::object::{Workload, WorkloadKind};
+use super::placement::Placement;
 use super::settings::{Mode, Rollout, Rwo};
 use super::{Cluster, Consumer, Mutation, Settings, Source};
 

@@ -3,7 +3,7 @@ mod reservations;
 mod rules;
 
 use super::*;
-use crate::kubernetes::fixture::{Json, NOW, cluster};
+use crate::kubernetes::fixture::{Json, NOW, cluster, excerpt, store};
 
 /// Also checks that an excerpt of the cluster gives the same verdict as the whole.
 fn verdict(objects: &[Json], newcomer: &Json, settings: &Settings) -> Verdict {
@@ -11,7 +11,7 @@ fn verdict(objects: &[Json], newcomer: &Json, settings: &Settings) -> Verdict {
     let verdict = judge(&newcomer, &cluster, &[], settings, NOW);
     assert_eq!(
         format!("{verdict:?}"),
-        format!("{:?}", judge(&newcomer, &cluster.excerpt(&newcomer), &[], settings, NOW))
+        format!("{:?}", judge(&newcomer, &excerpt(&store(objects), &newcomer), &[], settings, NOW))
     );
     verdict
 }

@@ -1,0 +1,131 @@
+//! Records kept as compressed bytes.
+//!
+//! As structs, the facts of a pod, its claim and its volume take over 2 KB in some twenty
+//! allocations. Packed they take a fifth of that, and a review unpacks only the few that it needs.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::marker::PhantomData;
+
+use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use slab::Slab;
+
+use crate::kubernetes::object::Name;
+
+/// Words that most clusters repeat. Any others only take more room.
+const DICTIONARY: &[u8] = b"\
+    app.kubernetes.io/component app.kubernetes.io/instance app.kubernetes.io/managed-by \
+    app.kubernetes.io/name app.kubernetes.io/version apps.kubernetes.io/pod-index helm.sh/chart \
+    controller-revision-hash pod-template-hash statefulset.kubernetes.io/pod-name StatefulSet \
+    ReplicaSet kubernetes.io/hostname topology.kubernetes.io/zone topology.gke.io/zone \
+    topology.ebs.csi.aws.com/zone topology.disk.csi.azure.com/zone pd.csi.storage.gke.io \
+    rbd.csi.ceph.com .compute.internal .ec2.internal /subscriptions/ /resourcegroups/ \
+    /providers/microsoft.compute/disks/pvc-";
+
+pub(super) trait Record: Serialize + DeserializeOwned {
+    /// What it can be found by, besides its name.
+    type Link: Hash + PartialEq;
+
+    fn name(&self) -> &Name;
+    fn links(&self) -> &[Self::Link];
+}
+
+pub(super) struct Table<R> {
+    rows: Slab<Box<[u8]>>,
+    by_name: Finder,
+    by_link: Finder,
+    record: PhantomData<R>,
+}
+
+impl<R> Default for Table<R> {
+    fn default() -> Self {
+        let (rows, by_name, by_link, record) = Default::default();
+        Self { rows, by_name, by_link, record }
+    }
+}
+
+impl<R: Record> Table<R> {
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = Name> {
+        self.rows.iter().filter_map(|(row, _)| Some(self.unpack(row)?.name().clone()))
+    }
+
+    pub(super) fn get(&self, name: &Name) -> Option<R> {
+        self.find(name).map(|(_, record)| record)
+    }
+
+    pub(super) fn linked_to(&self, link: &R::Link) -> impl Iterator<Item = R> {
+        let candidates = self.by_link.rows(link).filter_map(|row| self.unpack(row));
+        candidates.filter(move |record| record.links().contains(link))
+    }
+
+    /// Returns the record that had its name.
+    pub(super) fn insert(&mut self, record: &R) -> Option<R> {
+        let earlier = self.remove(record.name());
+        // No record has a type that postcard refuses, as the tests show.
+        let bytes = postcard::to_allocvec(record).unwrap_or_default();
+        let row = self.rows.insert(compress_prepend_size_with_dict(&bytes, DICTIONARY)[..].into());
+        self.by_name.insert(record.name(), row);
+        record.links().iter().for_each(|link| self.by_link.insert(link, row));
+        earlier
+    }
+
+    pub(super) fn remove(&mut self, name: &Name) -> Option<R> {
+        let (row, record) = self.find(name)?;
+        self.rows.remove(row);
+        self.by_name.remove(name, row);
+        record.links().iter().for_each(|link| self.by_link.remove(link, row));
+        Some(record)
+    }
+
+    fn find(&self, name: &Name) -> Option<(usize, R)> {
+        let mut candidates =
+            self.by_name.rows(name).filter_map(|row| Some((row, self.unpack(row)?)));
+        candidates.find(|(_, record)| record.name() == name)
+    }
+
+    fn unpack(&self, row: usize) -> Option<R> {
+        let bytes = decompress_size_prepended_with_dict(self.rows.get(row)?, DICTIONARY).ok()?;
+        postcard::from_bytes(&bytes).ok()
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_blank(&self) -> bool {
+        self.rows.is_empty() && self.by_name.pairs.is_empty() && self.by_link.pairs.is_empty()
+    }
+}
+
+/// Leads from a key to the rows that may have it. It keeps only a short hash of each key.
+#[derive(Default)]
+struct Finder {
+    pairs: BTreeSet<(u32, u32)>,
+    hasher: RandomState,
+}
+
+impl Finder {
+    fn rows<K: Hash>(&self, key: &K) -> impl Iterator<Item = usize> + use<'_, K> {
+        let (hash, _) = self.pair(key, 0);
+        let matches = self.pairs.range((hash, 0)..).take_while(move |(found, _)| *found == hash);
+        matches.map(|(_, row)| *row as usize)
+    }
+
+    fn insert(&mut self, key: &impl Hash, row: usize) {
+        self.pairs.insert(self.pair(key, row));
+    }
+
+    fn remove(&mut self, key: &impl Hash, row: usize) {
+        self.pairs.remove(&self.pair(key, row));
+    }
+
+    #[allow(clippy::cast_possible_truncation, reason = "no cluster has 2³² objects")]
+    fn pair(&self, key: &impl Hash, row: usize) -> (u32, u32) {
+        // Tests keep so few bits that keys collide all the time.
+        let mask = if cfg!(test) { 3 } else { u32::MAX };
+        (self.hasher.hash_one(key) as u32 & mask, row as u32)
+    }
+}

@@ -1,0 +1,69 @@
+//! Where a pod can run.
+
+use super::nodes::{Names, Nodes};
+use super::object::Labels;
+use super::selector::{NodeSelector, shortest};
+use super::{Cluster, Consumer, Source};
+
+/// The nodes that a pod's own rules and its volumes leave open. Taints and free resources change
+/// too easily to prove anything, so they are not looked at.
+pub(crate) struct Placement<'a> {
+    pod: &'a Consumer,
+    nodes: &'a Nodes,
+    selectors: Vec<&'a NodeSelector>,
+}
+
+impl<'a> Placement<'a> {
+    pub(crate) fn of(pod: &'a Consumer, cluster: &'a Cluster) -> Self {
+        let of_volumes = pod.sources.iter().filter_map(|source| match source {
+            Source::Claim(claim) => {
+                cluster.volume_of(cluster.claim(claim)?)?.node_affinity.as_ref()
+            }
+            Source::Disk(_) => None,
+        });
+        let own =
+            pod.constraints.as_ref().and_then(|constraints| constraints.node_affinity.as_ref());
+        Self { pod, nodes: cluster.nodes(), selectors: of_volumes.chain(own).collect() }
+    }
+
+    /// The node that it is on, or else the one node that it can go to.
+    pub(crate) fn only_node(&self) -> Option<&'a str> {
+        self.pod.node().or_else(|| match self.shortlist() {
+            Some(groups) => {
+                let names = groups.into_iter().flatten();
+                self.only_among(names.filter_map(|node| Some((&**node, self.nodes.get(node)?))))
+            }
+            None => self.only_among(self.nodes.iter()),
+        })
+    }
+
+    fn only_among(&self, nodes: impl Iterator<Item = (&'a str, &'a Labels)>) -> Option<&'a str> {
+        let mut open = nodes.filter(|(node, labels)| self.accepts(node, labels));
+        let (first, _) = open.next()?;
+        open.all(|(node, _)| node == first).then_some(first)
+    }
+
+    /// The fewest nodes that one of its rules names, so that a pinned pod costs no look at the rest.
+    fn shortlist(&self) -> Option<Vec<Names<'a>>> {
+        let labels = self.pod.constraints.iter().flat_map(|it| it.node_selector.iter());
+        let by_label = labels.map(|(key, value)| vec![self.nodes.labelled(key, value)]);
+        let by_affinity = self.selectors.iter().filter_map(|it| it.shortlist(self.nodes));
+        shortest(by_label.chain(by_affinity))
+    }
+
+    /// Whether it certainly cannot run there.
+    pub(crate) fn excludes(&self, node: &str) -> bool {
+        match self.pod.node() {
+            Some(own) => own != node,
+            None => self.nodes.get(node).is_some_and(|labels| !self.accepts(node, labels)),
+        }
+    }
+
+    fn accepts(&self, node: &str, labels: &Labels) -> bool {
+        self.pod
+            .constraints
+            .as_ref()
+            .is_none_or(|constraints| constraints.node_selector.is_subset_of(labels))
+            && self.selectors.iter().all(|selector| selector.accepts(node, labels))
+    }
+}
