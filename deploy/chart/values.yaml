@@ -97,6 +97,9 @@ sidecar:
     requests: {cpu: 5m, memory: 16Mi}
 
 replicas: 2
+# Evictions take one replica at a time. Only where no node has room for its replacement, as on a
+# cluster's last node, does a drain then wait.
+disruptionBudget: true
 # No CPU limit: a throttled webhook times out in the very burst that it is there for.
 resources:
   requests: {cpu: 50m, memory: 64Mi}

@@ -130,6 +130,7 @@ spec:
   ports:
     - {name: https, port: 443, targetPort: https}
     - {name: admin, port: 8080, targetPort: admin}
+{{- if .Values.disruptionBudget }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -141,3 +142,4 @@ spec:
   selector:
     matchLabels:
       {{- include "mountguard.selector" . | nindent 6 }}
+{{- end }}

@@ -116,13 +116,22 @@ impl Consumer {
     }
 
     pub(crate) fn is_job(&self) -> bool {
-        self.controller.as_ref().is_some_and(|controller| controller.kind == "Job")
+        self.is_run_by("Job")
+    }
+
+    pub(crate) fn is_run_by(&self, kind: &str) -> bool {
+        self.controller.as_ref().is_some_and(|controller| controller.kind == kind)
     }
 
     pub(crate) fn has_controller_of(&self, other: &Self) -> bool {
         self.controller.is_some()
             && self.controller == other.controller
             && self.name.namespace == other.name.namespace
+    }
+
+    /// The workload that will want its place on the node back once this pod has gone.
+    pub(crate) fn returning_workload(&self) -> Option<Controller> {
+        self.workload().filter(|_| self.node.is_some() && !self.is_job())
     }
 
     /// The object that its user wrote, as far as names tell: a Deployment names its ReplicaSets after

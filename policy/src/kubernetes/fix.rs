@@ -6,7 +6,11 @@ use super::object::Labels;
 use super::selector::HOSTNAME;
 
 /// Labels that change when a pod is replaced, so that a selector on them would soon select nothing.
-const FLEETING_LABELS: [&str; 5] = [
+const FLEETING_LABELS: [&str; 9] = [
+    "app.kubernetes.io/version",
+    "version",
+    "helm.sh/chart",
+    "chart",
     "pod-template-hash",
     "pod-template-generation",
     "controller-revision-hash",

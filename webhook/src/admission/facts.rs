@@ -15,6 +15,8 @@ pub(super) struct Facts<'a> {
     admission: &'a Admission,
     pod: &'a Consumer,
     pub cluster: Cluster,
+    /// What the API server has denied having, whatever the index says.
+    absent: BTreeSet<(Kind, Name)>,
 }
 
 impl<'a> Facts<'a> {
@@ -30,7 +32,7 @@ impl<'a> Facts<'a> {
             let index = admission.index.read();
             index.has_synced().then(|| index.store.excerpt(pod)).ok_or(Undecided::NotSynced)?
         };
-        let mut facts = Self { admission, pod, cluster };
+        let mut facts = Self { admission, pod, cluster, absent: BTreeSet::new() };
         facts.read_needed(|is_present| !is_present).await?;
         Ok(facts)
     }
@@ -43,6 +45,17 @@ impl<'a> Facts<'a> {
     /// Adds the pods on the same volumes, as far as the index knows them.
     pub(super) fn add_rivals(&mut self) {
         self.admission.index.read().store.add_rivals_of(self.pod, &mut self.cluster);
+        self.drop_absent();
+    }
+
+    /// Adds the volumes of a holder that the index lacks, since they may tie it to a node.
+    pub(super) fn add_volumes_of(&mut self, holder: &Consumer) {
+        self.admission.index.read().store.add_volumes_of(holder, &mut self.cluster);
+        self.drop_absent();
+    }
+
+    fn drop_absent(&mut self) {
+        self.absent.iter().for_each(|(kind, name)| self.cluster.remove(*kind, name));
     }
 
     async fn read_needed(&mut self, is_wanted: fn(bool) -> bool) -> Result<(), Undecided> {
@@ -78,12 +91,20 @@ impl<'a> Facts<'a> {
             try_join_all(objects.iter().map(|(kind, name)| self.admission.api.get(*kind, name)))
                 .await?;
         let uids = found.iter().flatten().map(|object| object.metadata().uid.clone()).collect();
-        for ((kind, name), object) in objects.iter().zip(found) {
-            match object {
-                Some(object) => self.cluster.apply(object),
-                None => self.cluster.remove(*kind, name),
+        for (key, object) in objects.into_iter().zip(found) {
+            let Some(object) = object else {
+                self.absent.insert(key);
+                continue;
+            };
+            self.absent.remove(&key);
+            self.cluster.apply(object);
+            if let (Kind::Pod, name) = key
+                && let Some(holder) = self.cluster.pod(&name).cloned()
+            {
+                self.add_volumes_of(&holder);
             }
         }
+        self.drop_absent();
         Ok(uids)
     }
 }

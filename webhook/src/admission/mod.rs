@@ -109,7 +109,9 @@ impl Admission {
         if template.sources().is_empty() {
             return Ok(Mutation::default());
         }
-        Ok(rule(&Facts::gather(self, &template).await?.cluster))
+        let mut facts = Facts::gather(self, &template).await?;
+        facts.add_rivals();
+        Ok(rule(&facts.cluster))
     }
 
     async fn validate_pod(&self, pod: &Pod, dry_run: bool, deadline: Instant) -> Answer {

@@ -30,6 +30,8 @@ pub(super) struct Trial<'a> {
     books: BTreeMap<Source, Book>,
     /// UIDs of holders that the API server has shown to be holders still.
     confirmed: HashSet<Text>,
+    /// The nodes that have been read.
+    fresh_nodes: HashSet<Text>,
     /// UIDs whose reservations mean nothing any more.
     void: HashSet<Text>,
 }
@@ -42,8 +44,18 @@ impl<'a> Trial<'a> {
     ) -> Result<Self, Undecided> {
         let mut facts = Facts::gather(admission, pod).await?;
         facts.add_rivals();
-        let (books, confirmed, void) = Default::default();
-        Ok(Self { admission, pod, deadline, facts, are_facts_fresh: false, books, confirmed, void })
+        let (are_facts_fresh, books, confirmed, fresh_nodes, void) = Default::default();
+        Ok(Self {
+            admission,
+            pod,
+            deadline,
+            facts,
+            are_facts_fresh,
+            books,
+            confirmed,
+            fresh_nodes,
+            void,
+        })
     }
 
     pub(super) fn cluster(&self) -> &Cluster {
@@ -107,6 +119,7 @@ impl<'a> Trial<'a> {
                 .flat_map(|book| self.live_entries(book))
                 .map(|entry| entry.reservation)
                 .collect();
+            reservations.iter().for_each(|reserved| self.facts.add_volumes_of(&reserved.pod));
             let verdict = sharing::judge(
                 self.pod,
                 self.cluster(),
@@ -167,6 +180,7 @@ impl<'a> Trial<'a> {
 
     fn is_confirmed(&self, conflict: &Conflict) -> bool {
         conflict.holders.first().is_none_or(|holder| self.confirmed.contains(&holder.uid))
+            && conflict.node.as_ref().is_none_or(|node| self.fresh_nodes.contains(node))
     }
 
     /// Reads what the conflict rests on. Afterwards its first holder is confirmed or out of the way.
@@ -179,13 +193,12 @@ impl<'a> Trial<'a> {
         if !std::mem::replace(&mut self.are_facts_fresh, true) {
             self.facts.refresh().await?;
             self.facts.add_rivals();
-            objects.extend(
-                holders
-                    .first()
-                    .and_then(|holder| holder.node())
-                    .map(|node| (Kind::Node, Name::global(node))),
-            );
+            // If its predecessor has gone, the pods that ran beside that one let it back.
+            objects
+                .extend(self.cluster().pod(&self.pod.name).map(|it| (Kind::Pod, it.name.clone())));
         }
+        let node = conflict.node.iter().filter(|node| self.fresh_nodes.insert((*node).clone()));
+        objects.extend(node.map(|node| (Kind::Node, Name::global(node))));
         let was_stored: Vec<_> = holders.iter().map(|holder| self.is_stored(holder)).collect();
         let found = self.facts.read(objects).await?;
 
@@ -194,7 +207,7 @@ impl<'a> Trial<'a> {
             // A reservation under the name of another holder was for a create that failed.
             if has_been_stored || self.cluster().pod(&holder.name).is_some() {
                 self.settle(holder);
-            } else if position == 0 {
+            } else if conflict.holders.first() == Some(holder) {
                 self.await_storage(holder).await?;
             }
         }

@@ -9,8 +9,9 @@ use mountguard_policy::Consumer;
 use mountguard_policy::object::{Kind, Metadata, Object, Text};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tracing::warn;
 
-use super::{Api, Error, collection, decode, is_addressable};
+use super::{Api, Error, collection, decode, is_addressable, plural};
 
 /// Bounds the memory that a list takes.
 const PAGE_SIZE: u32 = 500;
@@ -49,7 +50,7 @@ impl Api {
         let json = self.client.request_text(request).await?;
         let List { metadata, items } = serde_json::from_str(&json)?;
         Ok(Page {
-            objects: items.iter().map(|item| decode(kind, item.get())).collect::<Result<_, _>>()?,
+            objects: items.iter().filter_map(|item| decode_or_skip(kind, item)).collect(),
             version: metadata.resource_version.unwrap_or_default().into(),
             next: metadata.continue_.filter(|token| !token.is_empty()),
         })
@@ -137,17 +138,40 @@ fn change(kind: Kind, line: &str) -> Result<Change, Error> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
+    let Event { r#type, object } = serde_json::from_str(line)?;
+    let change = match r#type {
+        Type::Added | Type::Modified => decode_or_skip(kind, object).map(Change::Applied),
+        Type::Deleted => decode_or_skip(kind, object).map(Change::Deleted),
+        Type::Bookmark => None,
+        Type::Error => return Err(Error::Refused(serde_json::from_str(object.get())?)),
+    };
+    change.map_or_else(|| Ok(Change::Bookmark(metadata(object)?.resource_version)), Ok)
+}
+
+/// One object that we cannot read must not keep all others out of the index.
+fn decode_or_skip(kind: Kind, object: &RawValue) -> Option<Object> {
+    let skip = |error: &Error| {
+        let name = metadata(object).unwrap_or_default().full_name();
+        warn!(resource = plural(kind), %name, %error, "left an object out of the index");
+    };
+    decode(kind, object.get()).inspect_err(skip).ok()
+}
+
+fn metadata(object: &RawValue) -> serde_json::Result<Metadata> {
     #[derive(Deserialize)]
-    struct Bookmark {
+    struct Any {
         metadata: Metadata,
     }
-    let Event { r#type, object } = serde_json::from_str(line)?;
-    match r#type {
-        Type::Added | Type::Modified => decode(kind, object.get()).map(Change::Applied),
-        Type::Deleted => decode(kind, object.get()).map(Change::Deleted),
-        Type::Bookmark => Ok(Change::Bookmark(
-            serde_json::from_str::<Bookmark>(object.get())?.metadata.resource_version,
-        )),
-        Type::Error => Err(Error::Refused(serde_json::from_str(object.get())?)),
+    serde_json::from_str(object.get()).map(|Any { metadata }| metadata)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unreadable_object_only_moves_the_watch_on() {
+        let line = r#"{"type":"ADDED","object":{"metadata":{"resourceVersion":"7"},"spec":{"volumes":1}}}"#;
+        assert!(matches!(change(Kind::Pod, line), Ok(Change::Bookmark(version)) if version == "7"));
     }
 }

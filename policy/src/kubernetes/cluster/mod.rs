@@ -58,10 +58,8 @@ impl Cluster {
                 Arc::make_mut(&mut self.classes).insert(name.name, class.into());
             }
             // Most updates of a node are to its status.
-            Object::Node(node) if self.nodes.get(&name.name) == Some(&node.metadata.labels) => {}
-            Object::Node(node) => {
-                Arc::make_mut(&mut self.nodes).insert(&name.name, node.metadata.labels);
-            }
+            Object::Node(node) if self.nodes.has(&node) => {}
+            Object::Node(node) => Arc::make_mut(&mut self.nodes).insert(node),
             Object::Namespace(namespace) => {
                 self.namespaces.insert(name.name, namespace.metadata.labels);
             }
@@ -141,10 +139,7 @@ impl Cluster {
 
     fn note_departure(&mut self, gone: &Consumer) {
         self.outlived.remove(&gone.uid);
-        let Some(workload) = gone.workload().filter(|_| gone.node.is_some() && !gone.is_job())
-        else {
-            return;
-        };
+        let Some(workload) = gone.returning_workload() else { return };
         let companions = self.pods_on(&gone.sources).into_iter().filter(|other| {
             other.node == gone.node
                 && other.name.namespace == gone.name.namespace

@@ -107,7 +107,8 @@ impl Store {
         }
     }
 
-    fn add_volumes_of(&self, pod: &Consumer, excerpt: &mut Cluster) {
+    /// Adds the pod's claims, volumes and namespace, where the excerpt lacks them.
+    pub fn add_volumes_of(&self, pod: &Consumer, excerpt: &mut Cluster) {
         if let Some(labels) = self.rest.namespaces.get(&pod.name.namespace) {
             excerpt.namespaces.entry(pod.name.namespace.clone()).or_insert_with(|| labels.clone());
         }
@@ -131,11 +132,13 @@ impl Store {
     }
 
     fn note_departure(&mut self, gone: Consumer) -> Text {
-        let mut excerpt = self.excerpt(&gone);
-        self.add_rivals_of(&gone, &mut excerpt);
-        excerpt.note_departure(&gone);
         self.rest.outlived.remove(&gone.uid);
-        self.rest.outlived.extend(excerpt.outlived);
+        if gone.returning_workload().is_some() {
+            let mut excerpt = self.excerpt(&gone);
+            self.add_rivals_of(&gone, &mut excerpt);
+            excerpt.note_departure(&gone);
+            self.rest.outlived.extend(excerpt.outlived);
+        }
         gone.uid
     }
 }

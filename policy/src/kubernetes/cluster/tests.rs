@@ -153,6 +153,13 @@ fn the_users_of_a_read_write_many_claim_are_never_unpacked() {
 }
 
 #[test]
+fn a_time_past_the_calendars_end_is_no_error() {
+    let condition = json!({"type": "PodScheduled", "lastTransitionTime": "9999-12-31T23:59:59Z"});
+    let pod = fixture::pod("db").with(json!({"status": {"conditions": [condition]}}));
+    assert_eq!(fixture::store(&[pod]).count(Kind::Pod), 1);
+}
+
+#[test]
 fn null_reads_as_absent() {
     let pod = json!({"kind": "Pod", "status": null,
         "metadata": {"name": "a", "labels": null, "annotations": null, "ownerReferences": null, "deletionTimestamp": null},

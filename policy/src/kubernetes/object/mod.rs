@@ -18,10 +18,22 @@ pub(crate) use self::storage::{AccessMode, CloudDisks};
 pub use self::storage::{Claim, Class, Volume};
 pub use self::workload::{Workload, WorkloadKind};
 
-/// A Node or a Namespace. Only their labels matter.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Labelled {
+pub struct Namespace {
     pub metadata: Metadata,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Node {
+    pub metadata: Metadata,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) spec: NodeSpec,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct NodeSpec {
+    pub unschedulable: bool,
 }
 
 /// Whatever a [`Cluster`](crate::Cluster) takes in.
@@ -36,8 +48,8 @@ pub enum Object {
     Volume(Volume),
     #[serde(rename = "StorageClass")]
     Class(Class),
-    Node(Labelled),
-    Namespace(Labelled),
+    Node(Node),
+    Namespace(Namespace),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -62,8 +74,8 @@ impl Object {
             | Self::Claim(Claim { metadata, .. })
             | Self::Volume(Volume { metadata, .. })
             | Self::Class(Class { metadata, .. })
-            | Self::Node(Labelled { metadata })
-            | Self::Namespace(Labelled { metadata }) => metadata,
+            | Self::Node(Node { metadata, .. })
+            | Self::Namespace(Namespace { metadata }) => metadata,
         }
     }
 }

@@ -130,7 +130,8 @@ pub(crate) struct Condition {
     r#type: Text,
     status: Text,
     reason: Text,
-    last_transition_time: Option<Timestamp>,
+    /// As text, since Kubernetes takes times that jiff does not.
+    last_transition_time: Option<Text>,
 }
 
 impl Pod {
@@ -155,9 +156,8 @@ impl Pod {
 
     pub(crate) fn unschedulable_since(&self) -> Option<Timestamp> {
         let scheduled = self.condition("PodScheduled")?;
-        scheduled
-            .last_transition_time
-            .filter(|_| scheduled.status == "False" && scheduled.reason == "Unschedulable")
+        let since = scheduled.last_transition_time.as_ref()?.parse().ok();
+        since.filter(|_| scheduled.status == "False" && scheduled.reason == "Unschedulable")
     }
 
     fn condition(&self, kind: &str) -> Option<&Condition> {

@@ -46,8 +46,7 @@ pub(crate) struct JobTemplate {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Strategy {
     r#type: Option<Text>,
-    #[serde(deserialize_with = "or_default")]
-    rolling_update: RollingUpdate,
+    rolling_update: Option<RollingUpdate>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -79,10 +78,21 @@ impl Strategy {
     /// Whether a single replica is kept until its replacement is ready. Kubernetes rounds the surge
     /// up and the unavailable count down, and allows one unavailable pod if both come to zero.
     pub(crate) fn keeps_single_replica(&self) -> bool {
-        let RollingUpdate { max_surge, max_unavailable } = &self.rolling_update;
-        self.r#type.as_deref() != Some("Recreate")
+        let RollingUpdate { max_surge, max_unavailable } =
+            self.rolling_update.clone().unwrap_or_default();
+        !self.is_recreate()
             && Amount::percent_of_one(max_surge.as_ref()) > 0
             && Amount::percent_of_one(max_unavailable.as_ref()) < 100
+    }
+
+    /// Server-side apply makes this of a stored Recreate and a manifest that has `rollingUpdate`
+    /// but no `type`. The API server would refuse it.
+    pub(crate) fn is_contradictory(&self) -> bool {
+        self.is_recreate() && self.rolling_update.is_some()
+    }
+
+    fn is_recreate(&self) -> bool {
+        self.r#type.as_deref() == Some("Recreate")
     }
 }
 

@@ -117,6 +117,7 @@ impl<'a> Contest<'a> {
         Conflict {
             source: self.guard.source.clone(),
             holders: [&holder].into_iter().chain(others).map(|holder| holder.pod.clone()).collect(),
+            node: holder.node.map(Into::into),
             rejects: self.guard.mode.rejects(),
             message: message::conflict(self, holder),
         }

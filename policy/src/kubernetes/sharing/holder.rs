@@ -40,14 +40,13 @@ pub(super) fn holders<'a>(
     });
     let mut holders: Vec<_> = stored
         .chain(reserved.map(|reservation| (&reservation.pod, Some(reservation.expires))))
-        .filter(|(pod, _)| {
-            pod.name != newcomer.name && (!is_parked(pod, now) || pod.has_controller_of(newcomer))
-        })
+        .filter(|(pod, _)| pod.name != newcomer.name)
         .map(|(pod, reserved_until)| Holder {
             pod,
             node: Placement::of(pod, cluster).only_node(),
             reserved_until,
         })
+        .filter(|holder| !holder.is_parked(cluster, now) || holder.pod.has_controller_of(newcomer))
         .collect();
     holders.sort_by_key(|holder| {
         (
@@ -59,11 +58,19 @@ pub(super) fn holders<'a>(
     holders
 }
 
-/// Whether the pod may never start.
-fn is_parked(pod: &Consumer, now: Timestamp) -> bool {
-    match pod.progress {
-        Progress::Gated => true,
-        Progress::Unschedulable(since) => now.duration_since(since) > UNSCHEDULABLE_GRACE,
-        Progress::Starting | Progress::Mounted => false,
+impl Holder<'_> {
+    /// Whether the pod may never start.
+    fn is_parked(&self, cluster: &Cluster, now: Timestamp) -> bool {
+        // After a drain, a companion that is pinned to the drained node must not lock out its
+        // application. A DaemonSet's pods ignore a cordon.
+        let awaits_cordoned_node = self.pod.node.is_none()
+            && !self.pod.is_run_by("DaemonSet")
+            && self.node.is_some_and(|node| cluster.nodes().is_cordoned(node));
+        awaits_cordoned_node
+            || match self.pod.progress {
+                Progress::Gated => true,
+                Progress::Unschedulable(since) => now.duration_since(since) > UNSCHEDULABLE_GRACE,
+                Progress::Starting | Progress::Mounted => false,
+            }
     }
 }

@@ -36,6 +36,12 @@ pub(super) fn conflict(contest: &Contest, holder: Holder) -> String {
         None => format!("ReadWriteOnce {source} is in use by {who}. {harm}.\nFix: {fix}"),
         Some(expires) => {
             let seconds = expires.duration_since(contest.now).as_secs() + 1;
+            // A controller retries under a new name, so this is most likely its own last attempt.
+            let fix = if contest.newcomer.has_controller_of(holder.pod) {
+                "wait. Both pods have the same controller, which will try again."
+            } else {
+                &fix
+            };
             format!(
                 "ReadWriteOnce {source} is reserved for {who}. {harm}.\n\
                  That pod was admitted but has not been stored. If a quota or another webhook refused it, \

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::contest::Contest;
 use self::holder::holders;
 use super::guard::{Guard, Nature};
+use super::object::Text;
 use super::settings::Rwo;
 use super::{Cluster, Consumer, Settings, Source};
 
@@ -41,6 +42,8 @@ pub struct Conflict {
     pub source: Source,
     /// All who hold the volume. The one that the message is about comes first.
     pub holders: Vec<Arc<Consumer>>,
+    /// The node of that one, or the only one that it can go to.
+    pub node: Option<Text>,
     /// False in the mode `warn`.
     pub rejects: bool,
     /// The problem and its fix, a line each.

@@ -8,6 +8,7 @@ mod tests;
 
 use serde_json::json;
 
+use super::consumer::Controller;
 use super::fix::Fix;
 use super::guard::{Guard, Nature};
 use super::object::{Workload, WorkloadKind};
@@ -57,13 +58,18 @@ pub fn mutate(workload: &Workload, cluster: &Cluster, settings: &Settings) -> Mu
     let mut mutation = Mutation::default();
     let annotation = workload.metadata.annotations.rollout.as_deref().zip(Some("the workload"));
     let namespace = cluster.namespace_labels(&workload.metadata.namespace);
-    if Rollout::chosen(annotation, namespace, &mut mutation.warnings).unwrap_or(settings.rollout)
-        == Rollout::Recreate
-        && collision(workload) == Some(Fix::Recreate)
+    let rollout = Rollout::chosen(annotation, namespace, &mut mutation.warnings);
+    if rollout.unwrap_or(settings.rollout) != Rollout::Recreate {
+        return mutation;
+    }
+    // The whole field, since `rollingUpdate` is invalid beside Recreate.
+    let mut recreate = || mutation.set(&["spec", "strategy"], json!({"type": "Recreate"}));
+    if workload.spec.strategy.is_contradictory() {
+        recreate();
+    } else if collision(workload) == Some(Fix::Recreate)
         && let Some((source, _)) = contested(workload, cluster, settings, &mut Vec::new()).first()
     {
-        // The whole field, since `rollingUpdate` is invalid beside Recreate.
-        mutation.set(&["spec", "strategy"], json!({"type": "Recreate"}));
+        recreate();
         mutation
             .warnings
             .push(format!("set the strategy to Recreate, since {source} is ReadWriteOnce"));
@@ -101,13 +107,15 @@ fn contested(
     warnings: &mut Vec<String>,
 ) -> Vec<(Source, Rwo)> {
     let pod = template(workload);
-    let has_one_node = Placement::of(&pod, cluster).only_node().is_some();
-    if workload.kind == WorkloadKind::DaemonSet && has_one_node {
+    let only_node = Placement::of(&pod, cluster).only_node();
+    if workload.kind == WorkloadKind::DaemonSet && only_node.is_some() {
         return Vec::new();
     }
     // Pods of one template have every term in common. A DaemonSet's are sent to their nodes regardless.
-    let stay_together =
-        has_one_node || (!pod.beside().is_empty() && workload.kind != WorkloadKind::DaemonSet);
+    let stay_together = match only_node {
+        Some(node) => !is_moving(workload, &pod, node, cluster),
+        None => !pod.beside().is_empty() && workload.kind != WorkloadKind::DaemonSet,
+    };
     let guards = Guard::all(&pod, cluster, settings, warnings).into_iter().filter(|guard| {
         match guard.nature {
             Nature::Unknown => false,
@@ -116,4 +124,13 @@ fn contested(
         }
     });
     guards.map(|guard| (guard.source.clone(), guard.mode)).collect()
+}
+
+/// Whether it is a Deployment that is now pinned to `node`, while a pod of it is on another.
+fn is_moving(workload: &Workload, template: &Consumer, node: &str, cluster: &Cluster) -> bool {
+    let own = Controller { kind: "Deployment".into(), name: workload.metadata.name.clone() };
+    workload.kind == WorkloadKind::Deployment
+        && cluster.pods_on(template.sources()).into_iter().any(|pod| {
+            pod.node().is_some_and(|old| old != node) && pod.workload().as_ref() == Some(&own)
+        })
 }

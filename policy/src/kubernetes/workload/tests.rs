@@ -16,6 +16,14 @@ fn workload(kind: &str, spec: Value) -> Json {
     making(kind, &pod("web"), spec)
 }
 
+fn running() -> Json {
+    pod("old").of_deployment("web", "1").running_on("n1")
+}
+
+fn pinned_to(host: &str) -> Json {
+    making("Deployment", &pod("web").selecting(HOST, host), json!({"strategy": {}}))
+}
+
 fn rolling(amounts: impl Into<Value>) -> Json {
     workload(
         "Deployment",
@@ -35,6 +43,8 @@ fn warnings() {
         ("one replica, one unavailable -> nothing", vec![], rolling(json!({"maxUnavailable": 1}))),
         ("one replica, no surge -> nothing", vec![], rolling(json!({"maxSurge": 0}))),
         ("one replica, Recreate -> nothing", vec![], workload("Deployment", json!({"strategy": {"type": "Recreate"}}))),
+        ("one replica, pinned where it runs -> nothing", vec![running()], pinned_to("host-1")),
+        ("one replica, pinned to another node now -> Recreate", vec![running()], pinned_to("host-2")),
         ("no replica -> nothing", vec![], workload("Deployment", json!({"replicas": 0}))),
         ("two replicas -> use a StatefulSet", vec![], workload("Deployment", two())),
         ("two replicas, pinned -> nothing", vec![], making("Deployment", &pod("web").selecting(HOST, "host-1"), two())),
@@ -74,6 +84,9 @@ fn rollout_recreate() {
         ("asked for on the workload -> switched", vec![], asking(surging())),
         ("asked for on the namespace -> switched", vec![namespace().label(ROLLOUT, "recreate")], surging()),
         ("the workload opts out -> kept", vec![namespace().label(ROLLOUT, "recreate")], surging().annotation(ROLLOUT, "off")),
+        ("pinned where it runs -> kept", vec![running()], asking(pinned_to("host-1"))),
+        ("pinned to another node now -> switched", vec![running()], asking(pinned_to("host-2"))),
+        ("applied again over a stored Recreate -> switched", vec![], asking(surging().spec(json!({"strategy": {"type": "Recreate"}})))),
         ("two replicas -> kept", vec![], asking(surging().spec(json!({"replicas": 2})))),
         ("a shareable volume -> kept", vec![volume("data").spec(json!({"accessModes": ["ReadWriteMany"]}))], asking(surging())),
     ] {

@@ -34,6 +34,7 @@ fn the_fix_suits_the_newcomer() {
         ("a parallel Job", db().of("Job", "j"), pod("new").of("Job", "j"), r#"patch job j -p '{"spec":{"parallelism":1}}'"#),
         ("overlapping runs", db().of("Job", "c-29000000"), pod("new").of("Job", "c-29000001"), r#"patch cronjob c -p '{"spec":{"concurrencyPolicy":"Forbid"}}'"#),
         ("a StatefulSet's pod holds", member, pod("new"), r#""matchLabels":{"statefulset.kubernetes.io/pod-name":"db-0"}"#),
+        ("a holder with a version", db().label("helm.sh/chart", "db-1.2").label("app.kubernetes.io/version", "16"), pod("new"), r#""matchLabels":{"app":"db"}"#),
         ("a holder with no labels", unlabelled(), pod("new"), r#"nodeSelector: {"kubernetes.io/hostname":"host-1"}"#),
         ("a holder with no labels and no node", unlabelled().on(""), pod("new"), "try again once that pod has a node"),
         ("pinned elsewhere", db(), pod("new").on("n2"), "replace the choice of node with: affinity:"),

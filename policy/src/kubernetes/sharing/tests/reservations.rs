@@ -54,6 +54,13 @@ fn a_rejection_by_a_reservation_says_when_it_expires() {
 }
 
 #[test]
+fn a_controller_that_meets_its_own_refused_pod_is_told_to_wait() {
+    let [refused, retry] = ["a", "b"].map(|name| pod(name).of_deployment("web", "1"));
+    let message = with_reservation(&[], &refused, 20, &retry).conflicts.remove(0).message;
+    assert!(message.contains("Fix: wait."), "{message}");
+}
+
+#[test]
 #[rustfmt::skip]
 fn what_is_reserved() {
     let uses = |claims: &[&str]| pod("new").volumes(claims.iter().map(|name| json!({"persistentVolumeClaim": {"claimName": name}})).collect::<Vec<_>>());

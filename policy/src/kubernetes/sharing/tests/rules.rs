@@ -62,7 +62,13 @@ fn who_holds() {
         let condition = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "lastTransitionTime": since});
         pod("db").of("ReplicaSet", "db").with(json!({"status": {"conditions": [condition]}}))
     };
+    let cordoned = || node(1, "a").spec(json!({"unschedulable": true}));
+    let pinned = || pod("db").selecting(HOST, "host-1");
     check([
+        ("waiting for a cordoned node -> free", vec![cordoned(), pinned()], pod("new")),
+        ("waiting for a node that was uncordoned -> rejected", vec![cordoned(), node(1, "a"), pinned()], pod("new")),
+        ("a DaemonSet's, waiting for a cordoned node -> rejected", vec![cordoned(), pinned().of("DaemonSet", "d")], pod("new")),
+        ("running on a cordoned node -> rejected", vec![cordoned(), db()], pod("new")),
         ("pending -> rejected", vec![pod("db")], pod("new")),
         ("succeeded -> free", vec![db().phase("Succeeded")], pod("new")),
         ("failed -> free", vec![db().phase("Failed")], pod("new")),

@@ -127,7 +127,15 @@ fn rollout_recreate_finishes_under_kubectl_and_helm() {
     let with_kubectl =
         |space: &Space, deployment: &Object| assert!(space.apply(deployment, "").is_ok);
 
-    for apply in [&with_helm as &dyn Fn(&Space, &Object), &with_kubectl] {
+    // Helm applies server-side, and so merges a strategy with no type into the stored Recreate.
+    let untyped = json!({"strategy": {"rollingUpdate": {"maxUnavailable": 0}}});
+    let typed =
+        json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}}});
+    for (apply, rolling) in [
+        (&with_helm as &dyn Fn(&Space, &Object), &typed),
+        (&with_helm, &untyped),
+        (&with_kubectl, &typed),
+    ] {
         let space = with_disk();
         // Each version avoids the other's node, so a rolling update would hang.
         for avoided in ["node-1", "node-2"] {
@@ -135,11 +143,10 @@ fn rollout_recreate_finishes_under_kubectl_and_helm() {
             let pod = user("db").spec(
                 json!({"affinity": {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [away]}}}}),
             );
-            let rolling = json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}}});
             apply(
                 &space,
                 &workload("Deployment", "db", pod)
-                    .spec(rolling)
+                    .spec(rolling.clone())
                     .annotation("mountguard.io/rollout", "recreate"),
             );
             await_rollout(&space, "deployment/db");
@@ -179,6 +186,11 @@ fn a_drain_moves_a_pod_without_a_rejection() {
     space.create(&workload("Deployment", "drained", user("db")));
     let node =
         space.await_pods("app=drained", 1)[0]["spec"]["nodeName"].as_str().unwrap().to_owned();
+    space.create(&workload("Deployment", "companion", user("any").pinned(&node)));
+    space.await_pods("app=companion", 1);
+    // The companion's replacement comes first, and waits for the cordoned node.
+    sh(&format!("kubectl drain {node} --pod-selector app=companion"));
+    space.event("FailedScheduling", "unschedulable");
     sh(&format!("kubectl drain {node} --pod-selector app=drained"));
     let moved = space.await_pods("app=drained", 1).remove(0);
     sh(&format!("kubectl uncordon {node}"));

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use mountguard_lab::usage;
-use rustls::crypto::ring::default_provider;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -65,7 +64,9 @@ impl Load {
     pub(crate) fn connect(address: &str, ca: &str, pid: u32) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
-        let config = rustls::ClientConfig::builder_with_provider(default_provider().into());
+        #[expect(deprecated, reason = "it is the provider that the webhook has")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = rustls::ClientConfig::builder_with_provider(provider.into());
         let config = config
             .with_safe_default_protocol_versions()
             .unwrap()

@@ -120,4 +120,9 @@ fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     for kind in ["Lease", "Secret"] {
         until(&format!("every {kind} to go"), || api::list(kind, NAMESPACE, "").is_empty());
     }
+    let status: serde_json::Value =
+        serde_json::from_str(&sh("kubectl mountguard status -o json")).unwrap();
+    let left =
+        api::items(&status["leftovers"]).iter().filter(|it| it["namespace"] == install::DRIVER);
+    assert_eq!((&status["installed"], left.count()), (&false.into(), 3), "{status}");
 }
