@@ -7,9 +7,11 @@ source "$(dirname "$0")/common.sh"
 rows() { grep -v '^#' "$scripts/$1"; }
 
 # link_from FOLDER PROGRAM: links the program of that name, wherever it is in the folder.
+# Init scripts and completions have the same name.
 link_from() {
   local found
-  found=$(find "$1" -name "${2##*/}" \( -type f -o -type l \) -executable -not -path '*/share/*' -print -quit)
+  found=$(find "$1" -name "${2##*/}" \( -type f -o -type l \) -executable \
+    -not -path "$1/*share/*" -not -path "$1/etc/*" -print -quit)
   [[ -n $found ]] && ln -sfnr "$found" "$programs/bin/$2"
 }
 
