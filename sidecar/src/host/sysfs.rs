@@ -29,15 +29,19 @@ impl Sysfs<'_> {
             // btrfs hides its device behind an anonymous number.
             entry.source.strip_prefix("/dev").and_then(|name| self.by_name(name))
         } else {
-            Some(self.by_number(entry.number.into()))
+            self.by_number(entry)
         };
         Some(Mounted { path, root, device })
     }
 
-    /// A device that has left sysfs can still be mounted, and still be shared.
-    fn by_number(&self, number: Text) -> Device {
-        let found = self.device(&self.0.join("dev/block").join(&*number));
-        found.unwrap_or(Device { name: number.clone(), number, diskseq: None, identity: None })
+    /// A device that has left sysfs can still be mounted, and still be shared. Some network file
+    /// systems have a number too, but no device.
+    fn by_number(&self, entry: &Entry<'_>) -> Option<Device> {
+        let number = Text::from(entry.number);
+        self.device(&self.0.join("dev/block").join(&*number)).or_else(|| {
+            let gone = Device { name: number.clone(), number, diskseq: None, identity: None };
+            entry.source.starts_with("/dev/").then_some(gone)
+        })
     }
 
     /// `node` is relative to `/dev`, as in `/loop3`.

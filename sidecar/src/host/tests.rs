@@ -78,7 +78,7 @@ fn sysfs_says_what_a_disk_is() {
 #[test]
 fn a_mount_leads_to_the_device_beneath_it() {
     type Mount = fn(&mut Machine);
-    let cases: [(&str, Mount, &str); 11] = [
+    let cases: [(&str, Mount, &str); 12] = [
         (
             "partition -> its disk's identity",
             |m| m.mount("sda1", "/", "/v"),
@@ -88,6 +88,7 @@ fn a_mount_leads_to_the_device_beneath_it() {
         ("LVM on two disks -> no identity", |m| m.mount("dm-1", "/", "/v"), "/ on dm-1"),
         ("directory -> kept", |m| m.mount("xvdf", "/d", "/v"), "/d on xvdf"),
         ("btrfs -> its source", |m| m.mount_as("0:44 /", "/v", "btrfs /dev/xvdf"), "/ on xvdf"),
+        ("Lustre -> no device", |m| m.mount_as("1273:181606 /", "/v", "lustre host@tcp:/fs"), "/"),
         ("NFS -> no device", |m| m.mount_as("0:45 /", "/v", "nfs4 host:/export"), "/"),
         (
             "/dev on tmpfs -> raw device",
