@@ -1,17 +1,26 @@
 //! Holds one message against every sign in the table, in one pass.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use regex::Captures;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
 use super::table::{self, ATTACH, MOUNT, PROVISION, SCHEDULE};
 use super::{Cause, Sign};
+use crate::pattern::{Pattern, pattern};
 
 const QUOTED: &str = "'[^']*'";
 /// A bare name has a digit or a dash. It starts with no dash, or `pvc-1` would be the claim `-1`.
 const NAME: &str = r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|(?:\d|[\w/][\w./-]*[\d-])[\w./-]*)";
+
+/// Names that users choose, which must not be taken for words. A token's volume keeps its name.
+static CHOSEN_NAME: Pattern = pattern!(
+    r#"((?:for volume|with StorageClass) \\*")[^"\\]+|((?:kubelet,|\{kubelet) )[\w.-]+"#,
+    r"|((?:Normal|Warning) \w+ [A-Za-z]+/)[\w.-]+",
+);
 
 /// The step that a message is about. Once that step has succeeded, its errors are history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -83,7 +92,7 @@ fn signs() -> impl Iterator<Item = (&'static Cause, &'static Sign)> {
 }
 
 pub(crate) fn read(message: &str) -> Reading {
-    let found = MATCHER.set.matches(&squeeze(message));
+    let found = MATCHER.set.matches(&squeeze(&without_names(message)));
     if !found.matched_any() {
         return Reading { sign: None, about: None, ends: None };
     }
@@ -96,6 +105,14 @@ pub(crate) fn read(message: &str) -> Reading {
         about: PHASES.iter().find(|(_, about, _)| has(about)).map(|(phase, ..)| *phase),
         ends: PHASES.iter().find(|(.., ends)| has(ends)).map(|(phase, ..)| *phase),
     }
+}
+
+fn without_names(message: &str) -> Cow<'_, str> {
+    CHOSEN_NAME.replace_all(message, |found: &Captures| {
+        let lead = found.iter().skip(1).flatten().next().map_or("", |lead| lead.as_str());
+        let is_token = ["kube-api-access", "-token-"].iter().any(|mark| found[0].contains(mark));
+        if is_token { found[0].to_owned() } else { format!("{lead}x-1") }
+    })
 }
 
 /// Drops all that wrapping, escaping and Markdown add to a message.

@@ -12,7 +12,7 @@ pub(crate) mod table;
 use serde::Serialize;
 
 pub(crate) use self::facts::{Circumstance, Fact, Facts};
-pub(crate) use self::matcher::{Phase, read};
+pub(crate) use self::matcher::{Phase, Reading, read};
 
 #[derive(Debug)]
 pub(crate) struct Cause {

@@ -146,7 +146,9 @@ impl Pod {
     }
 
     pub(crate) fn is_failing(&self) -> bool {
-        self.is_stuck() || self.status.phase == "Failed" || self.waiting().next().is_some()
+        self.is_stuck()
+            || self.status.phase == "Failed"
+            || self.waiting().any(|waiting| waiting.reason != "PodInitializing")
     }
 
     /// Stands in for the status of a pod that is known only by kubectl's word for it.

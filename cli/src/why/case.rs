@@ -5,12 +5,15 @@ use std::collections::HashSet;
 
 use super::snapshot::{Message, Snapshot};
 use crate::cause::table::node::UNKNOWN;
-use crate::cause::{self, Cause, Fact, Facts, Phase, Strength, Variant};
+use crate::cause::{self, Cause, Fact, Facts, Phase, Reading, Strength, Variant};
 use crate::output::excerpt;
 use crate::pattern::{Pattern, pattern};
 
 /// How many messages are quoted for one cause.
 const MAX_QUOTES: usize = 3;
+
+/// The kubelet retries every 2 minutes, but under its rate limit reports only every 5.
+const SUPERSEDED_AFTER_SECONDS: i64 = 15 * 60;
 
 static VOLUME: Pattern = pattern!(r#"for volume \\*"([^"\\]+)"#);
 
@@ -74,18 +77,28 @@ impl<'a> Case<'a> {
     ) {
         let mut ended = HashSet::new();
         let mut quoted = HashSet::new();
-        for message in messages.iter().rev() {
-            let reading = cause::read(&message.text);
+        let readings: Vec<_> = messages.iter().map(|it| (it, cause::read(&it.text))).collect();
+        let snapshot = self.snapshot;
+        let age_of_mount_error = |message: &Message, reading: &Reading| {
+            let is_specific = reading.sign.is_some_and(|(_, it)| it.strength >= Strength::Likely);
+            (is_specific && reading.about == Some(Phase::Mount))
+                .then(|| snapshot.age_of(message))?
+        };
+        let newest = readings.iter().filter_map(|(it, read)| age_of_mount_error(it, read)).min();
+        for (message, reading) in readings.into_iter().rev() {
             let volume = (reading.about == Some(Phase::Attach))
                 .then(|| Some(VOLUME.captures(&message.text)?[1].replace(' ', "")))
                 .flatten();
             if let Some((cause, sign)) = reading.sign
                 && !reading.about.is_some_and(|phase| is_over(phase, volume.as_deref()))
             {
-                let is_overtaken = reading.about.is_some_and(|phase| {
-                    ended.contains(&(phase, volume.clone()))
-                        || ended.contains(&(Phase::Mount, None))
-                });
+                let is_superseded = (age_of_mount_error(message, &reading).zip(newest))
+                    .is_some_and(|(age, newest)| age - newest > SUPERSEDED_AFTER_SECONDS);
+                let is_overtaken = is_superseded
+                    || reading.about.is_some_and(|phase| {
+                        ended.contains(&(phase, volume.clone()))
+                            || ended.contains(&(Phase::Mount, None))
+                    });
                 let clues = if is_overtaken { &mut self.overtaken } else { &mut self.clues };
                 let clue = clue_for(clues, cause, sign.strength);
                 let is_stronger = sign.strength > clue.strength;

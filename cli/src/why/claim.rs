@@ -4,6 +4,7 @@ use jiff::SignedDuration;
 use mountguard_proto::v1::{Outcome, Step};
 
 use super::case::Case;
+use super::holder::MAX_RIVALS;
 use super::snapshot::Message;
 use crate::cause::table::attach::VOLUME_NOT_FOUND;
 use crate::cause::table::claim::{ADMISSION_DENIED, NO_STORAGE_CLASS, WAIT_FOR_FIRST_CONSUMER};
@@ -86,7 +87,7 @@ fn pending(case: &mut Case, claim: &Claim) {
 
 fn unconsumed(case: &mut Case, claim: &Id) {
     let snapshot = case.snapshot;
-    if let Some(pod) = snapshot.users_of(claim).find(|pod| pod.node().is_some()) {
+    if let Some(pod) = snapshot.users_of(claim).take(MAX_RIVALS).find(|pod| pod.node().is_some()) {
         let evidence = format!(
             "{} is on {} although the scheduler has not placed {claim}",
             pod.id(),

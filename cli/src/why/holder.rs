@@ -4,14 +4,15 @@ use super::case::Case;
 use super::snapshot::Snapshot;
 use crate::cause::table::attach::MULTI_ATTACH;
 use crate::cause::table::multi_attach::{
-    DEAD_NODE, ROLLOUT, SECOND_REPLICA, SECOND_WORKLOAD, STALE_ATTACHMENT, TERMINATING_HOLDER,
+    DEAD_NODE, ROLLOUT, SECOND_REPLICA, SECOND_WORKLOAD, SINGLE_POD, STALE_ATTACHMENT,
+    TERMINATING_HOLDER,
 };
 use crate::cause::{Fact, Strength, Variant};
 use crate::object::{Claim, Kind, Pod};
 use crate::output::excerpt;
 
 /// Enough of a claim's pods to find its holder among. Thousands may share a ReadWriteMany claim.
-const MAX_RIVALS: usize = 64;
+pub(super) const MAX_RIVALS: usize = 64;
 
 /// Whether something on another node keeps the pod from this claim.
 pub(super) fn examine(case: &mut Case, pod: &Pod, claim: &Claim) -> bool {
@@ -61,12 +62,14 @@ pub(super) fn examine(case: &mut Case, pod: &Pod, claim: &Claim) -> bool {
 
     let old_node = old_node.or(holder.and_then(Pod::node));
     let death = old_node.and_then(|node| death_of(snapshot, node, holder));
+    let may_be_partial =
+        snapshot.pods.len() == 1 && attachment.is_some_and(|it| it.status.detach_error.is_none());
     let variant = match holder {
         _ if death.is_some() => Some(&DEAD_NODE),
         Some(holder) => Some(variant_for(snapshot, pod, holder)),
         // The holder may just be missing from what we have.
         None if is_elsewhere_in_the_cluster
-            || !snapshot.is_live && (names_a_pod || attachment.is_none()) =>
+            || !snapshot.is_live && (names_a_pod || attachment.is_none() || may_be_partial) =>
         {
             None
         }
@@ -76,11 +79,9 @@ pub(super) fn examine(case: &mut Case, pod: &Pod, claim: &Claim) -> bool {
     let mut evidence = Vec::new();
     if let Some(attachment) = attachment {
         let id = attachment.metadata.id(Kind::VolumeAttachment);
-        evidence.push(format!(
-            "pv/{name} is attached to {}, and {} is on {node}",
-            attachment.spec.node_name,
-            pod.id()
-        ));
+        let place = pod.node().map(|node| format!(", and {} is on {node}", pod.id()));
+        let (old_node, place) = (&attachment.spec.node_name, place.unwrap_or_default());
+        evidence.push(format!("pv/{name} is attached to {old_node}{place}"));
         let error = attachment.status.detach_error.as_ref();
         evidence
             .extend(error.map(|error| format!("{id}: detach error: {}", excerpt(&error.message))));
@@ -117,6 +118,8 @@ fn variant_for(snapshot: &Snapshot, pod: &Pod, holder: &Pod) -> &'static Variant
             &ROLLOUT
         }
         Some(own) if own.kind != Kind::CronJob => &SECOND_REPLICA,
+        // Only that access mode makes the scheduler itself refuse.
+        _ if pod.node().is_none() => &SINGLE_POD,
         _ => &SECOND_WORKLOAD,
     }
 }

@@ -5,6 +5,9 @@
 
 use std::collections::HashMap;
 
+use jiff::{Span, SpanRelativeTo};
+
+use super::report::STARTING_SECONDS;
 use super::snapshot::{Message, Snapshot};
 use crate::object::{Id, Kind, Pod, PodVolume, Reference};
 use crate::output::collapse;
@@ -27,7 +30,7 @@ static FIELD: Pattern = pattern!(
     r"^(Name|Namespace|Node|Status|Controlled By|Controllers|ClaimName|StorageClass|Labels|Roles?|Annotations|Selector|CreationTimestamp|Conditions|Containers|Volumes|Events|State|Reason|Message|Tolerations):\s*(\S*)"
 );
 static POD_ROW: Pattern = pattern!(
-    r"^(?:([a-z0-9-]+) )?(?:pod/)?([a-z0-9][a-z0-9.-]*) \d+/\d+ ([A-Z][\w:/]+) \d+(?: \([^)]*\))? \d\w*",
+    r"^(?:([a-z0-9-]+) )?(?:pod/)?([a-z0-9][a-z0-9.-]*) \d+/\d+ ([A-Z][\w:/]+) \d+(?: \([^)]*\))? (\d\w*)",
     r"(?: (?:<none>|[\d.]+|[\da-f]*:[\da-f:]+))?(?: ([a-z0-9][\w.-]*))?",
 );
 /// Today's `get events`, and the one from before 1.13 with columns for the name and the kind.
@@ -40,6 +43,9 @@ static EVENT_ROWS: [Pattern; 2] = [
         r"(?<kind>Pod|PersistentVolumeClaim|ReplicaSet|StatefulSet|Node) (?:\S+ )?(?:Normal|Warning) ",
     ),
 ];
+/// In `describe` it follows the reason, and in `get events` it comes before the type.
+static LAST_SEEN: Pattern =
+    pattern!(r"^Warning \w+ ((?:\d+[dhms])+) |^(?:[a-z][a-z0-9-]* )?((?:\d+[dhms])+) Warning ");
 static LOG_SUBJECTS: [(Kind, Pattern); 2] = [
     (Kind::Pod, pattern!(r#"\bpod="([a-z0-9-]+)/([a-z0-9.-]+)""#)),
     (
@@ -217,9 +223,23 @@ fn pod_row(record: &str) -> Option<Pod> {
     let mut pod = Pod::default();
     pod.metadata.namespace = cell(1).into();
     pod.metadata.name = cell(2).into();
-    pod.spec.node_name = cell(4).into();
+    // A pod this young says nothing about its node.
+    if age(cell(4)).is_none_or(|age| age >= STARTING_SECONDS) {
+        pod.spec.node_name = cell(5).into();
+    }
     pod.set_summary(cell(3));
     Some(pod)
+}
+
+/// How many seconds ago a pasted event was last seen.
+pub(super) fn last_seen(record: &str) -> Option<i64> {
+    age(LAST_SEEN.captures(record)?.iter().skip(1).flatten().next()?.as_str())
+}
+
+/// In seconds, from kubectl's `2d3h` or `45s`.
+fn age(text: &str) -> Option<i64> {
+    let span: Span = text.parse().ok()?;
+    Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs())
 }
 
 /// What a row of `get events` or an entry of a log says that it is about.

@@ -257,7 +257,8 @@ fn which_is_missing(case: &mut Case, node: &str, registered: &str) {
     let machine = |id: &str| id.rsplit('/').next().unwrap_or(id).to_ascii_lowercase();
     let (ours, theirs) = (machine(provider_id), machine(registered));
     // Many drivers register an ID of another sort, such as the node's name.
-    let speaks_ebs = |evidence: &String| evidence.contains("\"vol-");
+    let speaks_ebs =
+        |evidence: &String| provider_id.starts_with("aws:") && evidence.contains("\"vol-");
     let is_comparable = registered.contains("/instances/")
         || (theirs != node && ours.len() == theirs.len())
         || case.clue(&VOLUME_NOT_FOUND).is_some_and(|clue| clue.evidence.iter().any(speaks_ebs));

@@ -16,7 +16,7 @@ use crate::object::{Claim, Id, Kind, Pod};
 use crate::output::count;
 
 /// In a cluster, something younger than this with no error is starting, not stuck.
-const STARTING_SECONDS: i64 = 30;
+pub(super) const STARTING_SECONDS: i64 = 30;
 
 #[derive(Serialize)]
 pub(super) struct Report {

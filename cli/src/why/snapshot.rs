@@ -196,6 +196,12 @@ impl Snapshot {
             .is_some_and(|(now, since)| now.duration_since(since).as_secs() >= seconds)
     }
 
+    /// How many seconds ago it was last said.
+    pub(super) fn age_of(&self, message: &Message) -> Option<i64> {
+        let stated = self.now.zip(message.last).map(|(now, last)| now.duration_since(last));
+        stated.map(|age| age.as_secs()).or_else(|| super::paste::last_seen(&message.text))
+    }
+
     /// A ReplicaSet's Deployment, a Job's CronJob, or else the object itself.
     pub(super) fn top_of(&self, id: &Id) -> Id {
         self.workloads.get(id).and_then(|it| it.metadata.owner()).unwrap_or_else(|| id.clone())

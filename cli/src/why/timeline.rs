@@ -136,21 +136,34 @@ impl Timeline {
         add(Part::Publish, publish, false);
 
         let is_walked = is_walked(snapshot, pod);
+        let failures = events
+            .iter()
+            .filter(|it| it.reason == "FailedMount" && !it.text.contains("unmounted volumes="));
+        let last_failure = failures.map(|it| it.last.unwrap_or(now)).max();
         if stage.is_some() || publish.is_some() {
             let published = publish
                 .and_then(|Interval(_, end)| end)
                 .filter(|_| stage.is_none_or(|it| it.1.is_some()));
-            let step = if is_walked { Part::Ownership } else { Part::Sandbox };
-            add(step, published.map(|end| Interval(end, mounted)), false);
+            // The gap may also be a wait for another volume.
+            let waited = last_failure > published || attach.is_some_and(|it| it.1.is_none());
+            let is_seen = |claim: &&Claim| {
+                snapshot.steps_of(claim).iter().any(|it| it.pod_uid == pod.metadata.uid)
+            };
+            let step = match (waited, is_walked) {
+                (true, _) => Part::Mount,
+                (false, true) => Part::Ownership,
+                (false, false) => Part::Sandbox,
+            };
+            add(step, published.map(|end| Interval(end, mounted)), !claims.iter().all(is_seen));
         } else if claims.iter().all(|claim| !claim.is_stuck()) {
-            let has_failed = events
-                .iter()
-                .any(|it| it.reason == "FailedMount" && !it.text.contains("unmounted volumes="));
             // With no trace of an attach, the wait could as well be that.
             let is_attached =
                 attach.is_some() || claims.iter().all(|claim| needs_no_attach(snapshot, claim));
-            let step =
-                if is_walked && is_attached && !has_failed { Part::Ownership } else { Part::Mount };
+            let step = if is_walked && is_attached && last_failure.is_none() {
+                Part::Ownership
+            } else {
+                Part::Mount
+            };
             let attached = attach.map_or(Some(scheduled), |Interval(_, end)| end);
             add(step, attached.map(|end| Interval(end, mounted)), true);
         }
@@ -166,10 +179,11 @@ impl Timeline {
             return;
         }
         let Some(walk) = self.0.iter().find(|span| span.step == Part::Ownership) else { return };
+        let may_walk = pod.spec.security_context.fs_group_change_policy != "OnRootMismatch";
         let strength = match (walk.estimate, walk.duration.as_secs()) {
             (false, BEYOND_DOUBT..) => Strength::Exact,
             (false, SLOW_WHEN_MEASURED..) => Strength::Likely,
-            (true, SLOW_WHEN_ESTIMATED..) if walk.finished => Strength::Likely,
+            (true, SLOW_WHEN_ESTIMATED..) if walk.finished && may_walk => Strength::Likely,
             (true, SLOW_WHEN_ESTIMATED..) => Strength::Faint,
             _ => return,
         };
@@ -192,7 +206,7 @@ impl Timeline {
         );
         if walk.estimate {
             clue.say(
-                "note: that is an estimate. Without a sidecar it includes the driver's mount calls"
+                "note: that is an estimate. Without a sidecar it includes the driver's mount calls, and once events have expired the attach too"
                     .into(),
             );
         }

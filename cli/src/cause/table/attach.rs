@@ -76,7 +76,7 @@ causes! {
             exact(r"invalidinstanceid\.|no instances? found|instance not found|could not find instance|failed to get (azure )?instance id|not a vmss instance
                 |((instance|virtual machine|droplet|linode)( id)? <id>|vm( id)? <q>) (was )?(not found|does not exist)|(instances|virtualmachines)/[^']*' [^.]*was not found")
                 .unless(CLOUD_UNREACHABLE),
-            exact("(node|server|host|instance|virtual machine|droplet)( with)?( k8s)?( node)?( id| name)?:? (<id> )?(was |is )?(not found|does not exist|wasn't found|could not be found)
+            exact("node\\.longhorn\\.io <q> not found|(node|server|host|instance|virtual machine|droplet)( with)?( k8s)?( node)?( id| name)?:? (<id> )?(was |is )?(not found|does not exist|wasn't found|could not be found)
                 |(failed to|unable to|could not|cannot|error) find(ing)? (the )?(instance|node|vm|virtualmachine|server)|no vm found|vm (was )?not found")
                 .within(ATTACH)
                 .unless("csinode|(status( code)?|error)[:=]* 5\\d\\d|deadline exceeded|rate limit|throttl"),
@@ -141,7 +141,7 @@ causes! {
             likely("to be (at|de)tached but was (at|de)taching|(state|status)( is|:|=) '?(at|de)taching|in (the )?'?(at|de)taching'? state|waiting for the volume to fully detach").within(ATTACH),
             likely("attachment timeout for volume|attachdetachment timeout|timed out waiting for external-attacher|volume attachment is being deleted
                 |tobedetached|attachdiskwhilebeingdetached|errored during waitforattach|timeout waiting for volume state|waiting for volume <q> state: actual=(at|de)taching"),
-            vague("deadlineexceeded|deadline exceeded|timed out|timeout|is (still )?(at|de)taching|failed to be (at|de)tached within|currently being (at|de)tached")
+            vague("deadlineexceeded|deadline exceeded|timed out|timeout|is not ready for workloads|is (still )?(at|de)taching|failed to be (at|de)tached within|currently being (at|de)tached")
                 .within(ATTACH)
                 .unless("unable to (attach or )?mount volumes|timeout expired waiting|mountvolume|status( code)?[:=]* 5"),
         ],

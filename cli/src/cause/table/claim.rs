@@ -61,7 +61,7 @@ causes! {
         fix: [
             step("See which classes exist, and whether one is the default.").run("kubectl get storageclass"),
             step("If the claim names no class, make one the default. If it names a missing one, create that class, or create the claim anew.")
-                .run("kubectl annotate storageclass {class} storageclass.kubernetes.io/is-default-class=true"),
+                .run("kubectl annotate storageclass CLASS storageclass.kubernetes.io/is-default-class=true"),
         ],
     }
 

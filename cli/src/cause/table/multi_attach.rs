@@ -42,6 +42,16 @@ pub(crate) static SECOND_REPLICA: Variant = Variant {
     },
 };
 
+pub(crate) static SINGLE_POD: Variant = Variant {
+    id: "second-workload",
+    advice: Advice {
+        summary: "The claim is ReadWriteOncePod, so no node takes a second pod on it.",
+        waiting: Waiting::No,
+        fix: &[step("Give this pod a claim of its own, or stop the one that has it.")
+            .run("kubectl -n {holder_namespace} describe pod {holder}")],
+    },
+};
+
 pub(crate) static TERMINATING_HOLDER: Variant = Variant {
     id: "terminating-holder",
     advice: Advice {
@@ -88,10 +98,11 @@ pub(crate) static STALE_ATTACHMENT: Variant = Variant {
 };
 
 #[cfg(test)]
-pub(crate) static ALL: [&Variant; 6] = [
+pub(crate) static ALL: [&Variant; 7] = [
     &ROLLOUT,
     &SECOND_WORKLOAD,
     &SECOND_REPLICA,
+    &SINGLE_POD,
     &TERMINATING_HOLDER,
     &DEAD_NODE,
     &STALE_ATTACHMENT,

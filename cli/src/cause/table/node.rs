@@ -8,7 +8,8 @@ causes! {
         summary: "The node has run out of file handles or of inotify instances.",
         waiting: No,
         signs: [
-            exact(r"too many open files|file-max limit \d+ reached|inotify[^.]*(no space left|limit)|file handles \(fs.file-max\) are in use|inotify instances are free"),
+            exact(r"too many open files|file-max limit \d+ reached|inotify[^.]*(no space left|limit)|file handles \(fs.file-max\) are in use|inotify instances are free")
+                .unless("probe failed"),
             exact("no space left on device").within("inotify|fsnotify|watcher|directory watch"),
         ],
         fix: [
@@ -21,7 +22,9 @@ causes! {
         summary: "The node's own disk is out of space or inodes.",
         waiting: No,
         signs: [
-            exact("no space left on device").unless("kube-api-access|kubernetes.io~(projected|secret)|-token-|cgroup|keyring|createvolume|to provision|setting label|relabel|setxattr|applyfsgroup|mkfs|resize2fs"),
+            exact("no space left on device")
+                .within("/var/(lib/(kubelet|docker|container|rancher)|log|run)|/run/|/tmp/|kubelet|mountvolume|failedmount|sandbox|pull|image|layer|containerd|docker|overlay|snapshot")
+                .unless("~csi/[^/]*/mount/|probe failed|kube-api-access|kubernetes.io~(projected|secret)|-token-|cgroup|keyring|createvolume|to provision|setting label|relabel|setxattr|applyfsgroup|mkfs|resize2fs"),
             likely(r"node (had|has) condition:? \[?diskpressure|low on resource:? \[?(ephemeral-storage|diskpressure|inodes|nodefs)|diskpressure true|kubelet has disk pressure|(mib|inodes) on [^:]* are in use"),
             vague("nodehasdiskpressure|freediskspacefailed"),
         ],
@@ -53,8 +56,7 @@ causes! {
         signs: [
             bare("no space left on device").within("kube-api-access|kubernetes.io~(projected|secret)|-token-")
                 .note("that volume is a tmpfs, and nodes with free disk space have said this too"),
-            bare("no space left on device").within("setting label|relabel|setxattr|applyfsgroup")
-                .note("it is probably the volume that is full, and not the node"),
+            bare("no space left on device").note("it may be the volume that is full, and not the node"),
             bare("volume not found").within(CLOUD_UNREACHABLE)
                 .note("this wraps a failure of the cloud's API, so the disk may well exist"),
             bare("unbound (immediate )?persistentvolumeclaims|persistentvolumeclaim is not bound|didn't find available persistent volumes")

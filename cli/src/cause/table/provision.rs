@@ -126,7 +126,7 @@ causes! {
         signs: [
             exact("exceed max volume count|maxvolumecount|attachment limit exceeded|maximum number of (data disks|disks|attach)|attached to a vm of this size is
                 |could not find enough disk luns|all luns are used|there are no (more )?names available|maximum_persistent_disks|too many ebs volumes attached"),
-            exact("(max|maximum|limit|too many)[^.:]*(volumes|disks|attachments|devices)|(volume|attach(ment)?|disk) limit|no (free|available) (slots?|luns?|device names?)|cannot attach more")
+            exact("(max|maximum|limit|too many)[^.:]*(volumes|disks|attachments|devices)|(volume|attach(ment)?|disk) limit|no (free|available) (slots?|luns?|device names?)|cannot attach more|can only attach")
                 .within(ATTACH)
                 .unless("maxwaitforunmount|rate limit|requestlimit|maxshares|quota"),
             vague("code = resourceexhausted").within(ATTACH).unless("rate|throttl|429|quota|backoff|message larger"),

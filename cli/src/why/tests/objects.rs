@@ -72,6 +72,15 @@ fn each_multi_attach_variant_has_its_own_fix() {
         (World::new().attached("a", true).running("old", "web-1", "a"), "rollout", "Recreate"),
         (contested().running("old", "backup-1", "a"), "second-workload", "get pod old"),
         (contested().running("old", "web-2", "a"), "second-workload", "edit deployment/web"),
+        (
+            contested().running("old", "backup-1", "a").with(
+                "Pod",
+                "new",
+                json!({"spec": {"nodeName": null}}),
+            ),
+            "second-workload",
+            "describe pod old",
+        ),
         (leaving(), "terminating-holder", "wait --for=delete pod/old"),
         (leaving().with("Node", "a", down), "dead-node", "kubectl taint node a "),
         (contested(), "stale-attachment", "kubectl delete volumeattachment a"),
@@ -123,6 +132,10 @@ fn follows_the_chain_to_the_broken_link() {
         (
             failing().with("Node", "b", json!({"spec": {"providerID": "aws:///zone/i-0c"}})),
             "instance-not-found",
+        ),
+        (
+            failing().with("Node", "b", json!({"spec": {"providerID": "k3s://b"}})),
+            "volume-not-found",
         ),
         (World::new().with("Pod", "new", volumes(&["typo"])), "claim-not-found"),
         (
@@ -220,6 +233,12 @@ fn the_walk_is_the_gap_after_the_publish_call() {
     assert!(!commands(&measured(Some("OnRootMismatch"), 75)).contains("OnRootMismatch"));
     assert_eq!(walk(&with_fs_group(None, 75).ask(Some("new"))), Some((75_000, true)));
 
+    let late_secret = with_fs_group(None, 75)
+        .step("NodePublishVolume", 5, 5, Outcome::Succeeded)
+        .event("Pod/new", "FailedMount", r#"secret "tls" not found"#)
+        .with("Event", "FailedMount", json!({"lastTimestamp": at(40)}));
+    assert_eq!(answers(&late_secret.ask(Some("new"))), "");
+
     let quick = measured(None, 6);
     assert_eq!((answers(&quick), quick.healthy.len()), (String::new(), 1));
     let unwalked = with_fs_group(None, 75).with(
@@ -261,4 +280,13 @@ fn forty_pods_on_one_node_are_one_answer_if_their_siblings_run() {
         ("node/b sick-node".into(), 40)
     );
     assert!(!answers(&world("Pending").ask(None)).contains("sick-node"));
+}
+
+#[test]
+fn a_pod_that_runs_its_init_containers_is_not_failing() {
+    let status = json!({"phase": "Pending",
+        "initContainerStatuses": [{"state": {"running": {"startedAt": at(1)}}}],
+        "containerStatuses": [{"state": {"waiting": {"reason": "PodInitializing"}}}]});
+    let pod: crate::object::Pod = serde_json::from_value(json!({"status": status})).unwrap();
+    assert!(!pod.is_failing());
 }

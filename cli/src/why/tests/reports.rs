@@ -83,3 +83,26 @@ fn a_table_of_events_gives_each_object_its_own_answer() {
         [("shop", "pod/web-0", "secret-not-found"), ("bank", "pvc/data", "no-storage-class")]
     );
 }
+
+#[test]
+fn a_mount_error_that_has_long_stopped_yields_to_the_current_one() {
+    for (last_seen, causes) in [("40m", 1), ("1d2h", 1), ("6m", 2)] {
+        let report = ask(format!(
+            "Warning FailedMount {last_seen} kubelet secret \"tls\" not found\n\
+             Warning FailedMount 10s (x9 over 39m) kubelet configmap \"app\" not found"
+        ));
+        assert_eq!(report.diagnoses.len(), causes, "{last_seen}");
+        assert_eq!(report.diagnoses[0].cause, "configmap-not-found");
+    }
+}
+
+#[test]
+fn young_pods_do_not_make_a_node_sick() {
+    for (age, is_sick) in [("2s", false), ("2m5s", true)] {
+        let rows = (0..3).map(|n| {
+            format!("web-a{n} 0/1 ContainerCreating 0 {age} <none> new\nweb-b{n} 1/1 Running 0 4d 10.0.0.1 old\n")
+        });
+        let report = ask(rows.collect::<String>());
+        assert_eq!(report.diagnoses.iter().any(|it| it.cause == "sick-node"), is_sick, "{age}");
+    }
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use mountguard_lab::objects::{Object, disk, pod, workload};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
-use mountguard_lab::wait::eventually;
+use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::{api, lab};
 use mountguard_lab_driver::{Effect, NAME, Step};
 use serde_json::{Value, json};
@@ -207,6 +207,10 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
     }
     api::delete("CSIDriver", "", &absent).ok();
 
+    // Offline this event is all there is, and a busy controller manager sends it late.
+    until("the claim's event", || {
+        space.kubectl("describe pvc/hung").contains("ExternalProvisioning")
+    });
     let all = ask(&format!("why -n {}", space.name));
     let dump = format!("kubectl -n {} get pods,pvc,pv,events -o yaml", space.name);
     let describe = format!("kubectl -n {} describe pods,pvc", space.name);
