@@ -5,7 +5,7 @@ use std::fs;
 use mountguard_lab::objects::{disk, parse_all, pod};
 use mountguard_lab::process::{Process, sh, try_sh_with};
 use mountguard_lab::wait::until;
-use mountguard_lab::{api, lab};
+use mountguard_lab::{api, install, lab};
 use serde_json::{Value, json};
 
 use super::render;
@@ -27,31 +27,33 @@ fn the_alerts_pass_promtool() {
     ));
 }
 
-/// What the Prometheus Operator makes of the two monitors.
+/// What the Prometheus Operator makes of the two monitors. Debian's Prometheus cannot discover
+/// pods, so they are listed with the labels that discovery would give them.
 fn scrape_configs(pod_monitor: &Value) -> Value {
-    let keep = |label: &str, regex: &str| json!({"action": "keep", "source_labels": [label], "regex": regex});
-    let job = |role: &str, relabelings: Vec<Value>| {
-        let discovery = json!({"role": role, "kubeconfig_file": lab::file("kubeconfig")});
-        json!({"job_name": role, "kubernetes_sd_configs": [discovery], "relabel_configs": relabelings})
-    };
-    let ours = pod_monitor["spec"]["podMetricsEndpoints"][0]["relabelings"].to_string();
-    let ours: Vec<Value> = serde_json::from_str(
-        &ours.replace("sourceLabels", "source_labels").replace("targetLabel", "target_label"),
+    let sidecars = [Some("node-1"), Some("node-2"), None].map(|node| {
+        let pod = install::driver_pod(node);
+        let labels = json!({
+            "__meta_kubernetes_pod_container_name": pod["spec"]["initContainers"][0]["name"],
+            "__meta_kubernetes_pod_ip": pod["status"]["podIP"],
+            "__meta_kubernetes_pod_node_name": pod["spec"]["nodeName"],
+            "__meta_kubernetes_pod_annotation_mountguard_io_metrics_port":
+                pod["metadata"]["annotations"]["mountguard.io/metrics-port"],
+        });
+        json!({"targets": [pod["status"]["podIP"]], "labels": labels})
+    });
+    let relabelings = pod_monitor["spec"]["podMetricsEndpoints"][0]["relabelings"].to_string();
+    let relabelings: Value = serde_json::from_str(
+        &relabelings
+            .replace("sourceLabels", "source_labels")
+            .replace("targetLabel", "target_label"),
     )
     .unwrap();
+    let webhooks: Vec<_> = (api::list("Pod", install::NAMESPACE, "").iter())
+        .map(|pod| format!("{}:8080", pod["status"]["podIP"].as_str().unwrap()))
+        .collect();
     json!([
-        job(
-            "pod",
-            [vec![keep("__meta_kubernetes_pod_labelpresent_mountguard_io_sidecar", "true")], ours]
-                .concat()
-        ),
-        job(
-            "endpoints",
-            vec![
-                keep("__meta_kubernetes_service_name", "mountguard"),
-                keep("__meta_kubernetes_endpoint_port_name", "admin")
-            ]
-        ),
+        {"job_name": "sidecar", "static_configs": sidecars, "relabel_configs": relabelings},
+        {"job_name": "webhook", "static_configs": [{"targets": webhooks}]},
     ])
 }
 
