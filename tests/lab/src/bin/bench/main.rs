@@ -3,6 +3,7 @@
 #![allow(clippy::cast_precision_loss, reason = "figures are printed to three digits")]
 
 mod api_server;
+mod plugin;
 mod report;
 mod sidecar;
 mod start;
@@ -13,6 +14,7 @@ fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("webhook") => webhook::run(),
         Some("sidecar") => sidecar::run(),
+        Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
         Some("start") => start::run(),
         other => panic!("no benchmark is called {other:?}"),

@@ -1,0 +1,66 @@
+//! How long `why -f` takes on a dump in which every tenth pod is stuck.
+
+use std::fs;
+use std::time::Instant;
+
+use mountguard_lab::objects::Object;
+use mountguard_lab::process::sh;
+use mountguard_lab::{api, lab};
+use serde_json::{Value, json};
+
+use crate::report::{Samples, at_most, table};
+use crate::world::{self, World};
+
+const SIZES: [usize; 2] = [5000, 50_000];
+const ROUNDS: usize = 3;
+
+pub(crate) fn run() {
+    let columns = ["Format", "5,000 pods, MB", "Seconds (≤ 2)", "50,000 pods", "Ratio (≤ 12)"];
+    table("`why -f` on a dump of pods, claims, volumes and nodes", &columns);
+    for format in ["JSON", "YAML"] {
+        let [(megabytes, small), (_, large)] = SIZES.map(|pods| measure(World { pods }, format));
+        let (seconds, ratio) = (at_most(small, 2.0), at_most(large / small, 12.0));
+        println!("| {format} | {megabytes} | {seconds} | {large:.1} | {ratio} |");
+    }
+}
+
+/// Returns the dump's megabytes and the median seconds.
+fn measure(world: World, format: &str) -> (usize, f64) {
+    let each = |plural| (0..world.count(plural)).map(move |n| world::object(plural, n).0);
+    let items = (0..world.pods).flat_map(pod_and_events);
+    let items = items.chain(
+        ["persistentvolumeclaims", "persistentvolumes", "nodes"].map(each).into_iter().flatten(),
+    );
+    let list = json!({"apiVersion": "v1", "kind": "List", "items": items.collect::<Vec<_>>()});
+    let text = match format {
+        "JSON" => serde_json::to_string_pretty(&list).unwrap(),
+        _ => serde_saphyr::to_string(&list).unwrap(),
+    };
+    let file = lab::file("dump");
+    fs::write(&file, &text).unwrap();
+
+    let mut samples = Samples::default();
+    for _ in 0..ROUNDS {
+        let began = Instant::now();
+        let answer = sh(&format!("kubectl-mountguard why -A -o json -f '{}'", file.display()));
+        samples.0.push(began.elapsed());
+        let answer: Value = serde_json::from_str(&answer).unwrap();
+        let diagnoses = api::items(&answer["diagnoses"]);
+        assert_eq!(diagnoses.len(), world.pods / 10);
+        assert!(diagnoses.iter().all(|it| it["cause"] == "secret-not-found"));
+    }
+    (text.len() / 1_000_000, samples.percentile(50) / 1e6)
+}
+
+fn pod_and_events(n: usize) -> Vec<Value> {
+    let pod = world::holder(n);
+    if !n.is_multiple_of(10) {
+        return vec![pod.0];
+    }
+    let event = Object::new("Event", pod.name()).with(json!({
+        "involvedObject": {"kind": "Pod", "name": pod.name(), "namespace": world::namespace_of(n)},
+        "type": "Warning", "reason": "FailedMount",
+        "message": r#"MountVolume.SetUp failed for volume "tls" : secret "tls" not found"#,
+    }));
+    vec![pod.with(json!({"status": {"phase": "Pending", "conditions": null}})).0, event.0]
+}
