@@ -27,6 +27,10 @@ use clap::Parser;
 use crate::args::{Args, Command};
 use crate::output::Printer;
 
+/// Parsing a large dump is mostly allocating.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// As for a mistake in the arguments. 1 is left to `audit`, for its findings.
 const COULD_NOT_RUN: u8 = 2;
 

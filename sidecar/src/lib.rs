@@ -36,6 +36,10 @@ use std::{
     time::Duration,
 };
 
+use thread_priority::{
+    NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy,
+    set_thread_priority_and_policy, thread_native_id,
+};
 use tokio::{
     runtime,
     signal::unix::{SignalKind, signal},
@@ -103,10 +107,19 @@ fn spawn_observer(
         .build()?;
     let (stopped, on_stopped) = mpsc::channel();
     thread::Builder::new().name("observer".to_owned()).spawn(move || {
+        yield_to_the_relay();
         runtime.block_on(observer::run(config, inbox, stop));
         let _ = stopped.send(());
     })?;
     Ok(on_stopped)
+}
+
+/// Lets the relay take the core from this thread, and those that it starts, at any moment. The
+/// container's share of the machine stays the same, so a busy node does not starve them.
+fn yield_to_the_relay() {
+    let idle = ThreadSchedulePolicy::Normal(NormalThreadSchedulePolicy::Idle);
+    // Where a sandbox refuses, some calls only take a little longer.
+    let _ = set_thread_priority_and_policy(thread_native_id(), ThreadPriority::Min, idle);
 }
 
 /// Only our own events, at any level: a library's trace could show a caller's bytes.

@@ -36,6 +36,10 @@ use crate::metrics::Metrics;
 use crate::reservation::Leases;
 use crate::server::Https;
 
+/// glibc's took a sixth of each review's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     let args = match Args::read() {

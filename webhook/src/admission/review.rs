@@ -6,6 +6,7 @@ use base64::Engine;
 use mountguard_policy::Mutation;
 use mountguard_policy::inject::DriverPod;
 use mountguard_policy::object::{Metadata, Pod, Text, Workload};
+use serde::de::Error;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -90,6 +91,9 @@ impl Purpose {
 
 impl Review {
     pub(crate) fn parse(body: &[u8], purpose: Purpose) -> Result<Self, Malformed> {
+        // Checked whole, which is much faster than string by string.
+        let body =
+            str::from_utf8(body).map_err(|error| Malformed::Envelope(Error::custom(error)))?;
         // Nearly every review is of a new pod, and guessing so spares a second pass over it.
         if purpose != Purpose::Inject
             && let Ok(mut request) = Request::<Box<Pod>>::parse(body)
@@ -132,9 +136,9 @@ impl<'a> Request<&'a RawValue> {
 }
 
 impl<'a, T: Deserialize<'a>> Request<T> {
-    fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
+    fn parse(body: &'a str) -> Result<Self, Malformed> {
         let Envelope { api_version, kind, request } =
-            serde_json::from_slice(body).map_err(Malformed::Envelope)?;
+            serde_json::from_str(body).map_err(Malformed::Envelope)?;
         if api_version != API_VERSION || kind != KIND {
             return Err(Malformed::Version(kind, api_version));
         }

@@ -3,10 +3,10 @@
 //! As structs, the facts of a pod, its claim and its volume take over 2 KB in some twenty
 //! allocations. Packed they take a fifth of that, and a review unpacks only the few that it needs.
 
-use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::marker::PhantomData;
 
+use hashbrown::HashTable;
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -96,36 +96,53 @@ impl<R: Record> Table<R> {
 
     #[cfg(test)]
     pub(super) fn is_blank(&self) -> bool {
-        self.rows.is_empty() && self.by_name.pairs.is_empty() && self.by_link.pairs.is_empty()
+        self.rows.is_empty() && self.by_name.pointers.is_empty() && self.by_link.pointers.is_empty()
     }
 }
 
 /// Leads from a key to the rows that may have it. It keeps only a short hash of each key.
 #[derive(Default)]
 struct Finder {
-    pairs: BTreeSet<(u32, u32)>,
+    pointers: HashTable<Pointer>,
     hasher: RandomState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Pointer {
+    hash: u32,
+    row: u32,
+}
+
+impl Pointer {
+    /// The table reads both ends of a hash.
+    fn slot(self) -> u64 {
+        u64::from(self.hash) << 32 | u64::from(self.hash)
+    }
 }
 
 impl Finder {
     fn rows<K: Hash>(&self, key: &K) -> impl Iterator<Item = usize> + use<'_, K> {
-        let (hash, _) = self.pair(key, 0);
-        let matches = self.pairs.range((hash, 0)..).take_while(move |(found, _)| *found == hash);
-        matches.map(|(_, row)| *row as usize)
+        let wanted = self.pointer(key, 0);
+        let found = self.pointers.iter_hash(wanted.slot());
+        found.filter(move |it| it.hash == wanted.hash).map(|it| it.row as usize)
     }
 
     fn insert(&mut self, key: &impl Hash, row: usize) {
-        self.pairs.insert(self.pair(key, row));
+        let pointer = self.pointer(key, row);
+        self.pointers.entry(pointer.slot(), |it| *it == pointer, |it| it.slot()).insert(pointer);
     }
 
     fn remove(&mut self, key: &impl Hash, row: usize) {
-        self.pairs.remove(&self.pair(key, row));
+        let pointer = self.pointer(key, row);
+        if let Ok(entry) = self.pointers.find_entry(pointer.slot(), |it| *it == pointer) {
+            entry.remove();
+        }
     }
 
     #[allow(clippy::cast_possible_truncation, reason = "no cluster has 2³² objects")]
-    fn pair(&self, key: &impl Hash, row: usize) -> (u32, u32) {
+    fn pointer(&self, key: &impl Hash, row: usize) -> Pointer {
         // Tests keep so few bits that keys collide all the time.
         let mask = if cfg!(test) { 3 } else { u32::MAX };
-        (self.hasher.hash_one(key) as u32 & mask, row as u32)
+        Pointer { hash: self.hasher.hash_one(key) as u32 & mask, row: row as u32 }
     }
 }
