@@ -118,16 +118,16 @@ impl Webhook {
         let replicas: Vec<_> = processes.into_iter().map(Replica::of).collect();
 
         let front = Forwarder::to(replicas.iter().map(|replica| replica.address.clone()).collect());
+        let address = match &replicas[..] {
+            [only] => only.address.clone(),
+            _ => format!("127.0.0.1:{}", front.port),
+        };
         for mut configuration in of_kind("WebhookConfiguration").cloned() {
             for entry in configuration.0["webhooks"].as_array_mut().unwrap() {
                 let service =
                     entry["clientConfig"].as_object_mut().unwrap().remove("service").unwrap();
-                entry["clientConfig"]["url"] = format!(
-                    "https://127.0.0.1:{}{}",
-                    front.port,
-                    service["path"].as_str().unwrap()
-                )
-                .into();
+                entry["clientConfig"]["url"] =
+                    format!("https://{address}{}", service["path"].as_str().unwrap()).into();
             }
             home.create(&configuration);
         }

@@ -25,6 +25,10 @@ pub(crate) fn at_most(ratio: f64, target: f64) -> String {
     judged(ratio, ratio <= target)
 }
 
+pub(crate) fn none_of(count: u64) -> String {
+    format!("{count}{}", if count == 0 { "" } else { " **missed**" })
+}
+
 fn judged(ratio: f64, is_met: bool) -> String {
     let digits = if ratio < 10.0 { 2 } else { 0 };
     format!("{ratio:.digits$}{}", if is_met { "" } else { " **missed**" })
