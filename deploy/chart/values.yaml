@@ -100,6 +100,7 @@ replicas: 2
 # Evictions take one replica at a time. Only where no node has room for its replacement, as on a
 # cluster's last node, does a drain then wait.
 disruptionBudget: true
+# Enough for 50,000 pods with claims. For 150,000, ask for 160Mi: docs/performance.md has the figures.
 # No CPU limit: a throttled webhook times out in the very burst that it is there for.
 resources:
   requests: {cpu: 50m, memory: 64Mi}

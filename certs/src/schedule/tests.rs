@@ -61,7 +61,9 @@ fn a_deleted_secret_brings_new_keys_and_soon_ends_trust_in_the_old() {
     simulate(|second, secret, _| match second {
         50 => first = secret.take().map(|mut generations| generations.remove(0)),
         51 => {
-            assert!(secret.iter().flatten().all(|it| it.serving != first.as_ref().unwrap().serving))
+            assert!(
+                secret.iter().flatten().all(|it| it.serving != first.as_ref().unwrap().serving)
+            );
         }
         150 => assert!(secret.iter().flatten().all(|it| it.ca != first.as_ref().unwrap().ca)),
         _ => {}

@@ -67,3 +67,41 @@ impl<'a> Placement<'a> {
             && self.selectors.iter().all(|selector| selector.accepts(node, labels))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::{select, subsequence};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::kubernetes::fixture::{HOST, ZONE, cluster, pod, seeded};
+
+    fn term() -> impl Strategy<Value = Value> {
+        let requirement = |keys: &'static [&str], values: &'static [&str]| {
+            let parts =
+                (select(keys), select(&["In", "NotIn", "Exists"][..]), subsequence(values, 0..3));
+            let one = parts.prop_map(|(key, operator, values)| json!({"key": key, "operator": operator, "values": values}));
+            prop::collection::vec(one, 0..3)
+        };
+        let labels = requirement(&[HOST, ZONE], &["host-1", "host-2", "a", "b"]);
+        let fields = requirement(&["metadata.name"], &["n1", "n3", "gone"]);
+        (labels, fields)
+            .prop_map(|(labels, fields)| json!({"matchExpressions": labels, "matchFields": fields}))
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_shortlist_changes_no_answer(
+            terms in prop::collection::vec(term(), 1..3),
+            zone in prop::option::of(select(&["a", "b"][..])),
+        ) {
+            let pod = zone.into_iter().fold(pod("new"), |pod, zone| pod.selecting(ZONE, zone));
+            let (pod, cluster) = (pod.node_terms(terms).consumer(), cluster(&[]));
+            let placement = Placement::of(&pod, &cluster);
+            prop_assert_eq!(placement.only_node(), placement.only_among(cluster.nodes().iter()));
+        }
+    }
+}

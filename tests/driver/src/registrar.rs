@@ -60,10 +60,10 @@ async fn answer(mut kubelet: UnixStream, plugin: &Plugin) -> anyhow::Result<()> 
     while let Some(Ok(frame)) = frames.next().await {
         match frame {
             Frame::Settings(settings) if !settings.is_ack() => {
-                frames.send(Settings::ack().into()).await?
+                frames.send(Settings::ack().into()).await?;
             }
             Frame::Ping(ping) if !ping.is_ack() => {
-                frames.send(Ping::pong(ping.into_payload()).into()).await?
+                frames.send(Ping::pong(ping.into_payload()).into()).await?;
             }
             Frame::Headers(request) => {
                 let stream = request.stream_id();

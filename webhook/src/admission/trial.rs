@@ -119,7 +119,9 @@ impl<'a> Trial<'a> {
                 .flat_map(|book| self.live_entries(book))
                 .map(|entry| entry.reservation)
                 .collect();
-            reservations.iter().for_each(|reserved| self.facts.add_volumes_of(&reserved.pod));
+            for reserved in &reservations {
+                self.facts.add_volumes_of(&reserved.pod);
+            }
             let verdict = sharing::judge(
                 self.pod,
                 self.cluster(),

@@ -103,7 +103,9 @@ impl Store {
             if !excerpt.volumes.contains_key(&name.name) {
                 excerpt.put_volume(name.name, volume);
             }
-            claim.iter().for_each(|claim| self.add_claim(claim, excerpt));
+            if let Some(claim) = &claim {
+                self.add_claim(claim, excerpt);
+            }
         }
     }
 

@@ -64,10 +64,6 @@ impl Chaos {
         self.spared.map(usage::heap)
     }
 
-    pub(crate) fn check_findings(&self) {
-        [Some("node-1"), Some("node-2"), None].into_iter().for_each(check_findings_of);
-    }
-
     fn kill(&mut self, victim: Victim) {
         let (namespace, pod, container) = match victim {
             Victim::ApiServer => return lab::restart_api_server(&[]),
@@ -90,6 +86,10 @@ impl Chaos {
         });
         lab::kill_container(namespace, &pod, container);
     }
+}
+
+pub(crate) fn check_findings() {
+    [Some("node-1"), Some("node-2"), None].into_iter().for_each(check_findings_of);
 }
 
 fn check_findings_of(node: Option<&str>) {

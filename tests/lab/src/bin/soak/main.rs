@@ -47,15 +47,16 @@ fn main() {
     let (holders, churn) = (Holders::watch(&space), Churn::new(&space));
     let mut chaos = Chaos::new(Rng::with_seed(seed));
     let half = Duration::from_secs(minutes * 30);
-    let end = Instant::now() + half * 2;
+    let halfway = Instant::now() + half;
+    let end = halfway + half;
     let heaps = std::thread::scope(|scope| {
         for worker in 1..=WORKERS {
             let churn = &churn;
             scope.spawn(move || churn.work(Rng::with_seed(seed.wrapping_add(worker)), end));
         }
-        [end - half, end].map(|until| chaos.rage(until))
+        [halfway, end].map(|until| chaos.rage(until))
     });
-    chaos.check_findings();
+    chaos::check_findings();
     until("the watch to see every pod", || holders.seen() >= churn.started());
 
     println!("\n### Soak of {minutes} min, seed {seed}\n\n| Measure | Result |\n|---|---|");

@@ -106,7 +106,7 @@ impl Load {
         let lines = script.0.iter().cycle().take_while(|_| Instant::now() < end);
         let lines = lines.map(|(request, answer)| (&request[..], answer));
         self.send(lines, tally, |expected, answer| {
-            assert!(answer == *expected, "an answer changed")
+            assert!(answer == *expected, "an answer changed");
         });
     }
 
