@@ -16,6 +16,7 @@ use crate::metrics::{Metrics, Resource};
 
 /// However many reviews arrive, the API server has no more of our requests to answer than this.
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+const READ_RETRIES: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
@@ -92,13 +93,29 @@ impl Api {
         Ok(request.await?)
     }
 
+    /// As [`send`](Self::send), for a request that may be repeated. The API server can close an idle
+    /// connection just as we reuse it, and that must not cost a verdict.
+    pub(crate) async fn read<T, F: Future<Output = kube::Result<T>>>(
+        &self,
+        resource: &'static str,
+        request: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        for _ in 0..READ_RETRIES {
+            match self.send(resource, request()).await {
+                Err(Error::Unreachable(_)) => {}
+                answer => return answer,
+            }
+        }
+        self.send(resource, request()).await
+    }
+
     /// The object as it is now, not as any cache has it.
     pub(crate) async fn get(&self, kind: Kind, name: &Name) -> Result<Option<Object>, Error> {
         if !is_addressable(kind, name) {
             return Ok(None);
         }
         let request = get_request(&format!("{}/{}", collection(kind, &name.namespace), name.name))?;
-        match self.send(plural(kind), self.client.request_text(request)).await {
+        match self.read(plural(kind), || self.client.request_text(request.clone())).await {
             Ok(json) => decode(kind, &json).map(Some),
             Err(error) if error.code() == Some(404) => Ok(None),
             Err(error) => Err(error),
@@ -153,7 +170,28 @@ fn decode(kind: Kind, json: &str) -> Result<Object, Error> {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+    use std::io;
+
+    use kube::client::Body;
+
     use super::*;
+
+    #[tokio::test]
+    async fn a_read_outlasts_a_lost_connection_but_not_an_outage() {
+        let unused = tower::service_fn(async |_: http::Request<Body>| {
+            Err::<http::Response<Body>, _>(io::Error::other("unused"))
+        });
+        let api = Api::new(Client::new(unused, "default"), "default", Arc::new(Metrics::new()));
+        for (losses, is_answered) in [(0, true), (2, true), (3, false)] {
+            let tries = Cell::new(0);
+            let request = || async {
+                let is_lost = tries.replace(tries.get() + 1) < losses;
+                if is_lost { Err(kube::Error::Service("closed".into())) } else { Ok(()) }
+            };
+            assert_eq!(api.read("pods", request).await.is_ok(), is_answered, "{losses}");
+        }
+    }
 
     #[test]
     fn only_real_names_reach_a_url() {

@@ -76,7 +76,8 @@ impl Leases {
     }
 
     pub(crate) async fn fetch(&self, source: &Source) -> Result<Book, Error> {
-        let lease = self.api.send(RESOURCE, self.stored.get_opt(&lease_name(source))).await?;
+        let name = lease_name(source);
+        let lease = self.api.read(RESOURCE, || self.stored.get_opt(&name)).await?;
         Ok(lease.as_ref().map(Book::read).unwrap_or_default())
     }
 
@@ -100,6 +101,8 @@ impl Leases {
         };
         match written {
             Ok(_) => Ok(true),
+            // It may or may not have been written, which the caller's next read will show.
+            Err(Error::Unreachable(_)) => Ok(false),
             // On a create, 404 means that our namespace is missing.
             Err(error) if error.code() == Some(409) || (error.code() == Some(404) && !is_new) => {
                 Ok(false)
