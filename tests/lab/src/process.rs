@@ -107,11 +107,15 @@ impl Process {
         })
     }
 
-    /// Waits for a line that names a port on loopback, as kubectl prints.
-    pub fn announced_port(&self) -> u16 {
+    /// Waits for a line that names a port on loopback, as kubectl prints. Nothing if the program ends.
+    pub fn announced_port(&mut self) -> Option<u16> {
         eventually(&format!("a port in {}", self.log.display()), || {
+            if self.child.try_wait().unwrap().is_some() {
+                return Some(None);
+            }
             let log = self.log();
-            log.split_once("127.0.0.1:")?.1.split_once(char::is_whitespace)?.0.parse().ok()
+            let port = log.split_once("127.0.0.1:")?.1.split_once(char::is_whitespace)?.0;
+            port.parse().ok().map(Some)
         })
     }
 

@@ -43,7 +43,7 @@ impl Relay {
         let [api, admin] = ["api", "admin"]
             .map(|port| process.logged("port", port)["address"].as_str().unwrap().to_owned());
         until("the sidecar to listen", || folder.join("csi.sock").exists());
-        Self { sidecar: Sidecar::at(api, None), process, admin }
+        Self { sidecar: Sidecar::at(&api), process, admin }
     }
 }
 

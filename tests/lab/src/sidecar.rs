@@ -27,23 +27,25 @@ impl Sidecar {
     }
 
     fn tunnel(node: Option<&str>, port: u16) -> Self {
-        let pod = driver_pod(node);
-        let flags = [
-            "-n",
-            DRIVER,
-            "port-forward",
-            "--address=127.0.0.1",
-            api::name_of(&pod),
-            &format!(":{port}"),
-        ];
-        let tunnel = Process::start("kubectl", flags);
-        Self::at(format!("127.0.0.1:{}", tunnel.announced_port()), Some(tunnel))
+        // A pod reads as ready for a while after its sidecar was killed, and a refusal ends kubectl.
+        eventually("a tunnel to the sidecar", || {
+            let pod = driver_pod(node);
+            let pod = api::name_of(&pod);
+            let flags = format!("-n {DRIVER} port-forward --address=127.0.0.1 {pod} :{port}");
+            let mut tunnel = Process::start("kubectl", flags.split(' '));
+            Self::connect(format!("127.0.0.1:{}", tunnel.announced_port()?), Some(tunnel))
+        })
     }
 
-    pub fn at(address: String, tunnel: Option<Process>) -> Self {
-        let client =
-            RUNTIME.block_on(ObserverClient::connect(format!("http://{address}"))).unwrap();
-        Self { address, client, _tunnel: tunnel }
+    pub fn at(address: &str) -> Self {
+        eventually("the sidecar to answer", || Self::connect(address.into(), None))
+    }
+
+    fn connect(address: String, tunnel: Option<Process>) -> Option<Self> {
+        let mut client =
+            RUNTIME.block_on(ObserverClient::connect(format!("http://{address}"))).ok()?;
+        RUNTIME.block_on(client.get_info(v1::GetInfoRequest {})).ok()?;
+        Some(Self { address, client, _tunnel: tunnel })
     }
 
     pub fn grpcurl(&self, request: &str, method: &str) -> String {

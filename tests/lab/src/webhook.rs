@@ -40,7 +40,7 @@ pub struct Webhook {
     pub name: String,
     pub replicas: Vec<Replica>,
     uplink: Option<(Forwarder, Process)>,
-    _front: Forwarder,
+    _front: Option<Forwarder>,
     _home: Space,
 }
 
@@ -84,8 +84,8 @@ impl Webhook {
         .unwrap();
         fs::write(&config, kubeconfig(&name).to_string()).unwrap();
         let uplink = options.link.map(|link| {
-            let proxy = Process::start("kubectl", ["proxy", "--port=0", "--kubeconfig", config.to_str().unwrap()]);
-            let forwarder = Forwarder::to(vec![format!("127.0.0.1:{}", proxy.announced_port())]);
+            let mut proxy = Process::start("kubectl", ["proxy", "--port=0", "--kubeconfig", config.to_str().unwrap()]);
+            let forwarder = Forwarder::to(vec![format!("127.0.0.1:{}", proxy.announced_port().unwrap())]);
             forwarder.set(link);
             let cluster = json!({"name": "lab", "cluster": {"server": format!("http://127.0.0.1:{}", forwarder.port)}});
             fs::write(&config, Object(kubeconfig(&name)).with(json!({"clusters": [cluster]})).0.to_string()).unwrap();
@@ -117,10 +117,11 @@ impl Webhook {
             (0..options.replicas).map(|_| Process::spawn(&mut command)).collect();
         let replicas: Vec<_> = processes.into_iter().map(Replica::of).collect();
 
-        let front = Forwarder::to(replicas.iter().map(|replica| replica.address.clone()).collect());
-        let address = match &replicas[..] {
-            [only] => only.address.clone(),
-            _ => format!("127.0.0.1:{}", front.port),
+        let addresses = replicas.iter().map(|replica| replica.address.clone());
+        let front = (replicas.len() > 1).then(|| Forwarder::to(addresses.collect()));
+        let address = match &front {
+            Some(front) => format!("127.0.0.1:{}", front.port),
+            None => replicas[0].address.clone(),
         };
         for mut configuration in of_kind("WebhookConfiguration").cloned() {
             for entry in configuration.0["webhooks"].as_array_mut().unwrap() {

@@ -126,7 +126,7 @@ fn life_cycles() -> Vec<Call> {
 }
 
 fn check_that_it_observed(ours: &Process, calls: usize) {
-    let sidecar = Sidecar::at(ours.logged("port", "api")["address"].as_str().unwrap().into(), None);
+    let sidecar = Sidecar::at(ours.logged("port", "api")["address"].as_str().unwrap());
     until("every call to have been timed", || sidecar.count_calls() == calls as u64);
     let info = sidecar.info();
     assert!(info.mount_table_readable && info.faults.is_empty(), "{info:?}");

@@ -57,8 +57,8 @@ impl Host {
     }
 
     pub(super) fn empty(&self) -> (Process, String) {
-        let process = self.start("empty-server tls.crt tls.key");
-        let address = format!("127.0.0.1:{}", process.announced_port());
+        let mut process = self.start("empty-server tls.crt tls.key");
+        let address = format!("127.0.0.1:{}", process.announced_port().unwrap());
         (process, address)
     }
 

@@ -3,7 +3,7 @@
 use mountguard_lab::objects::{Object, claim, pod, unplaced};
 use mountguard_lab::process::try_sh_with;
 use mountguard_lab::wait::until;
-use mountguard_lab::webhook::{Replica, Webhook};
+use mountguard_lab::webhook::{Options, Replica, Webhook};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -71,7 +71,8 @@ fn a_pod_without_claims_never_reaches_the_webhook() {
 }
 
 fn on_sigterm_it_turns_unready_keeps_answering_and_then_exits() {
-    let mut webhook = Webhook::with_values(&["failClosed=true"]);
+    let (values, flags) = (&["failClosed=true"], &["--shutdown-delay-seconds=20"]);
+    let mut webhook = Webhook::start(&Options { values, flags, ..Options::default() });
     let space = webhook.space();
     space.create(&claim("data"));
     webhook.replicas[0].process.signal(Signal::TERM);

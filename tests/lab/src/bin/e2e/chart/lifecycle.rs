@@ -8,6 +8,7 @@ use mountguard_lab::objects::{claim, disk, pod, unplaced};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::wait::until;
 
+use crate::plugin::ask;
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
 
 crate::tests! {
@@ -120,8 +121,7 @@ fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     for kind in ["Lease", "Secret"] {
         until(&format!("every {kind} to go"), || api::list(kind, NAMESPACE, "").is_empty());
     }
-    let status: serde_json::Value =
-        serde_json::from_str(&sh("kubectl mountguard status -o json")).unwrap();
+    let status = ask("status");
     let left =
         api::items(&status["leftovers"]).iter().filter(|it| it["namespace"] == install::DRIVER);
     assert_eq!((&status["installed"], left.count()), (&false.into(), 3), "{status}");

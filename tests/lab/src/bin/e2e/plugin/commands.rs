@@ -108,7 +108,9 @@ fn calls_and_devices_list_and_watch() {
     space.start(&pod("db").claiming("data").pinned("node-2"));
     until("the watches", || calls.log().contains("NodePublish") && devices.log().contains(&id));
     let listed = ask(&format!("calls {filter} --node node-2"));
-    let methods: Vec<_> = api::items(&listed["calls"]).iter().map(|it| &it["method"]).collect();
+    let mut methods: Vec<_> = api::items(&listed["calls"]).iter().map(|it| &it["method"]).collect();
+    // Kubernetes may repeat a call.
+    methods.dedup();
     assert_eq!(methods, ["ControllerPublishVolume", "NodeStageVolume", "NodePublishVolume"]);
     eventually("the disk to be verified", || {
         let listed = ask(&format!("devices {filter}"));

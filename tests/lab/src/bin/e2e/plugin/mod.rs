@@ -4,12 +4,13 @@ pub(crate) mod commands;
 pub(crate) mod why;
 
 use mountguard_lab::objects::Object;
-use mountguard_lab::process::sh;
+use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
+use mountguard_lab::wait::until;
 use serde_json::{Value, json};
 
 #[track_caller]
-fn ask(arguments: &str) -> Value {
+pub(crate) fn ask(arguments: &str) -> Value {
     serde_json::from_str(&sh(&format!("kubectl mountguard {arguments} -o json"))).unwrap()
 }
 
@@ -19,5 +20,7 @@ fn as_tenant(space: &Space) -> String {
         json!({"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["get", "list"]});
     space.create(&Object::new("Role", "reader").with(json!({"rules": [rule]})));
     space.kubectl("create rolebinding reader --role reader --user tenant");
-    format!("-n {} --as tenant", space.name)
+    let flags = format!("-n {} --as tenant", space.name);
+    until("the role to apply", || try_sh(&format!("kubectl auth can-i list pods {flags}")).is_ok);
+    flags
 }

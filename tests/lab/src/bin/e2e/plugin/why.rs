@@ -45,7 +45,7 @@ fn diagnosed(space: &Space, object: &str, expected: &str, words: &str) -> Value 
     let (cause, variant) = expected.split_once('/').map_or((expected, None), |(a, b)| (a, Some(b)));
     let mut last = Value::Null;
     eventually(&format!("{object} to be {expected}, with {words:?}"), || {
-        let first = ask(&format!("why -n {} {object}", space.name))["diagnoses"][0].take();
+        let first = ask(&format!("why -n {} {object}", space.name))["diagnoses"][0].clone();
         let is_cause = first["cause"] == cause && first["variant"] == json!(variant);
         if is_cause && first["evidence"].to_string().contains(words) {
             return Some(first);
@@ -205,7 +205,15 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
     for (object, cause, words) in expected {
         assert_eq!(diagnosed(&space, object, cause, words)["confidence"], "high");
     }
-    api::delete("CSIDriver", "", &absent).ok();
+    // Files show no sidecar and no status of an attachment, and an event may come later than those.
+    for (reason, words) in [
+        ("FailedMount", "not found in the list of registered CSI drivers"),
+        ("FailedMount", "Failed to find device path"),
+        ("FailedAttachVolume", "i-0a1b"),
+        ("ExternalProvisioning", NAME),
+    ] {
+        space.event(reason, words);
+    }
 
     let all = ask(&format!("why -n {}", space.name));
     let dump = format!("kubectl -n {} get pods,pvc,pv,events -o yaml", space.name);
@@ -215,13 +223,12 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
         serde_json::from_str::<Value>(&answer).unwrap()
     });
     for (source, report) in [("live", all), ("dumped", dumped), ("described", described)] {
-        // Described, that claim has only an event, which a busy controller manager sends late.
-        let is_shown = |object| (source, object) != ("described", "pod/hung");
-        for (object, cause, _) in expected.into_iter().filter(|(object, ..)| is_shown(*object)) {
+        for (object, cause, _) in expected {
             let found = api::items(&report["diagnoses"]).iter().find(|it| it["object"] == object);
             assert_eq!(found.map(|it| &it["cause"]), Some(&json!(cause)), "{source}: {report:#}");
         }
     }
+    api::delete("CSIDriver", "", &absent).ok();
 }
 
 fn a_running_pod_on_the_wrong_disk() {
