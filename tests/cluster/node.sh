@@ -76,8 +76,11 @@ resolvConf: ""
 # A volume is mounted only after the node has reported it in use, and detached after the reverse.
 nodeStatusUpdateFrequency: 1s
 # Tests kill containers on purpose, and should not wait minutes for them.
-featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 1s}
+featureGates:
+  KubeletCrashLoopBackOffMax: true
+  # A kubelet may set out to resize a pod that is being deleted, and panics if pods have no cgroups.
+  InPlacePodVerticalScaling: false
 YAML
 
 containerd --config "$home/containerd.toml" >/var/log/containerd.log 2>&1 &
@@ -86,5 +89,5 @@ for image in images/*.tar; do ctr --namespace k8s.io images import "$image"; don
 wait_for "the API server" test -e api-ready
 kubelet --config "$home/kubelet.yaml" --kubeconfig kubeconfig --node-ip "$(node_address "$number")" \
   --node-labels topology.kubernetes.io/zone=lab-a --v 2 >/var/log/kubelet.log 2>&1 &
-wait -n
-die "containerd or the kubelet ended"
+wait -n || true
+die "containerd or the kubelet of $name ended"
