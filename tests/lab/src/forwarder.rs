@@ -1,6 +1,5 @@
 //! A TCP forwarder on loopback, to stand for a Service or for a network that fails.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
@@ -19,6 +18,8 @@ pub enum Link {
     Silent,
     /// Answers to watches of whole collections are held back. It needs plain HTTP.
     WatchesFrozen,
+    /// A create arrives, but its connection is dropped in place of the answer. It needs plain HTTP.
+    CreatesUnanswered,
 }
 
 pub struct Forwarder {
@@ -65,7 +66,8 @@ async fn forward(
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((mut requests, mut to_client), (mut answers, mut to_server)) =
         (client.split(), server.split());
-    let (is_watch, mut gate) = (Arc::new(AtomicBool::new(false)), link.clone());
+    let (is_watch, is_doomed) = (AtomicBool::new(false), AtomicBool::new(false));
+    let (state, mut gate) = (link.clone(), link.clone());
     let up = async {
         let mut buffer = vec![0; 16 << 10];
         while let length @ 1.. = requests.read(&mut buffer).await? {
@@ -74,6 +76,9 @@ async fn forward(
                 text.contains("watch=true") && !text.contains("metadata.name"),
                 Ordering::Relaxed,
             );
+            if text.starts_with("POST ") && *state.borrow() == Link::CreatesUnanswered {
+                is_doomed.store(true, Ordering::Relaxed);
+            }
             to_server.write_all(&buffer[..length]).await?;
         }
         Ok(())
@@ -81,8 +86,11 @@ async fn forward(
     let down = async {
         let mut buffer = vec![0; 16 << 10];
         while let length @ 1.. = answers.read(&mut buffer).await? {
+            if is_doomed.load(Ordering::Relaxed) {
+                break;
+            }
             let passes = |link: &Link| match link {
-                Link::Open => true,
+                Link::Open | Link::CreatesUnanswered => true,
                 Link::WatchesFrozen => !is_watch.load(Ordering::Relaxed),
                 Link::Cut | Link::Silent => false,
             };

@@ -59,6 +59,7 @@ const SUITES: &[&[Test]] = &[
     sidecar::findings::TESTS,
     plugin::commands::TESTS,
     admission::races::TESTS,
+    admission::lag::TESTS,
     admission::shapes::TESTS,
     admission::modes::TESTS,
     admission::server::TESTS,

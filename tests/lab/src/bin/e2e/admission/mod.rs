@@ -1,5 +1,6 @@
 //! The webhook against the real API server. Pods here never start, so no kubelet is needed.
 
+pub(crate) mod lag;
 pub(crate) mod modes;
 pub(crate) mod outages;
 pub(crate) mod races;

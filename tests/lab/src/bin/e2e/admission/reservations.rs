@@ -1,4 +1,4 @@
-//! Reservations, and caches that lag.
+//! Reservations.
 
 use mountguard_lab::api;
 use mountguard_lab::forwarder::Link;
@@ -7,7 +7,6 @@ use mountguard_lab::wait::until;
 use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
-use super::held;
 use crate::shared::WEBHOOK;
 
 crate::tests! {
@@ -15,7 +14,7 @@ crate::tests! {
     Api: a_dry_run_reserves_nothing,
     Api: a_rejected_pod_keeps_no_reservation,
     Api: delete_then_create_is_never_rejected,
-    Api: a_frozen_index_neither_rejects_nor_admits_wrongly,
+    Api: a_reservation_holds_although_the_answer_to_its_write_is_lost,
 }
 
 fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
@@ -83,26 +82,16 @@ fn delete_then_create_is_never_rejected() {
     }
 }
 
-fn a_frozen_index_neither_rejects_nor_admits_wrongly() {
-    let webhook = Webhook::start(&Options { link: Some(Link::Open), ..Options::default() });
-    let space = held(webhook.space());
-    // From here on nothing reaches the index, which has its say for 30 s more.
-    webhook.set_link(Link::WatchesFrozen);
+fn a_reservation_holds_although_the_answer_to_its_write_is_lost() {
+    let (values, link) = (&["failClosed=true"], Some(Link::Open));
+    let webhook = Webhook::start(&Options { values, link, ..Options::default() });
+    let space = webhook.space();
+    space.create(&claim("data"));
+    let requests = || webhook.metric(r#"api_requests_total{resource="leases"}"#);
+    let before = requests();
 
-    space.force_delete("db");
-    space.create(&unplaced("after-db", "data"));
-    assert!(
-        space
-            .try_create(&unplaced("too-many", "data"))
-            .rejection()
-            .contains("is in use by pod \"after-db\"")
-    );
-    // The index never saw this one come or go.
-    space.force_delete("after-db");
-    let last = space.create(&unplaced("last", "data"));
-    assert_eq!(last.warnings, [""; 0]);
-
-    space.create(&claim("new"));
-    space.create(&unplaced("first", "new"));
-    space.try_create(&unplaced("second", "new")).rejection();
+    webhook.set_link(Link::CreatesUnanswered);
+    space.create(&unplaced("first", "data"));
+    assert!(requests() >= before + 3, "a create, a read and a write");
+    assert_eq!(webhook.reserved(&space), ["first"]);
 }

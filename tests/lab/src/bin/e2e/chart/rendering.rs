@@ -12,6 +12,7 @@ use super::render;
 crate::tests! {
     Lab: the_plain_manifests_are_what_the_chart_renders,
     Api: with_every_option_it_renders_the_same_twice_and_is_accepted,
+    Lab: the_disruption_budget_can_be_left_out,
     Lab: a_wrong_value_is_refused_by_name,
     Lab: every_version_is_the_workspaces,
 }
@@ -57,6 +58,15 @@ fn with_every_option_it_renders_the_same_twice_and_is_accepted() {
         &list.replace("\"name\":\"mountguard\"", "\"name\":\"dry\""),
     );
     assert!(applied.is_ok && applied.stderr.is_empty(), "{}", applied.stderr);
+}
+
+fn the_disruption_budget_can_be_left_out() {
+    let kinds = |flags| -> Vec<String> {
+        parse_all(&render(flags).stdout).iter().map(|object| object.kind().into()).collect()
+    };
+    let mut others = kinds("");
+    others.remove(others.iter().position(|kind| kind == "PodDisruptionBudget").unwrap());
+    assert_eq!(kinds("--set disruptionBudget=false"), others);
 }
 
 fn a_wrong_value_is_refused_by_name() {
