@@ -77,22 +77,27 @@ impl<'a> Case<'a> {
     ) {
         let mut ended = HashSet::new();
         let mut quoted = HashSet::new();
-        let readings: Vec<_> = messages.iter().map(|it| (it, cause::read(&it.text))).collect();
         let snapshot = self.snapshot;
         let age_of_mount_error = |message: &Message, reading: &Reading| {
             let is_specific = reading.sign.is_some_and(|(_, it)| it.strength >= Strength::Likely);
             (is_specific && reading.about == Some(Phase::Mount))
                 .then(|| snapshot.age_of(message))?
         };
-        let newest = readings.iter().filter_map(|(it, read)| age_of_mount_error(it, read)).min();
-        for (message, reading) in readings.into_iter().rev() {
+        let readings = messages.iter().map(|message| {
+            let reading = cause::read(&message.text);
+            (message, age_of_mount_error(message, &reading), reading)
+        });
+        let readings: Vec<_> = readings.collect();
+        let newest = readings.iter().filter_map(|(_, age, _)| *age).min();
+        for (message, age, reading) in readings.into_iter().rev() {
             let volume = (reading.about == Some(Phase::Attach))
                 .then(|| Some(VOLUME.captures(&message.text)?[1].replace(' ', "")))
                 .flatten();
             if let Some((cause, sign)) = reading.sign
                 && !reading.about.is_some_and(|phase| is_over(phase, volume.as_deref()))
             {
-                let is_superseded = (age_of_mount_error(message, &reading).zip(newest))
+                let is_superseded = age
+                    .zip(newest)
                     .is_some_and(|(age, newest)| age - newest > SUPERSEDED_AFTER_SECONDS);
                 let is_overtaken = is_superseded
                     || reading.about.is_some_and(|phase| {

@@ -305,11 +305,28 @@ fn gather_by_node(
             && clue
                 .is_none_or(|clue| clue.is_some_and(|clue| !sick_node::follows_the_pod(clue.cause)))
     };
-    for node in sick_node::find(snapshot, is_suspect) {
+    for mut node in sick_node::find(snapshot, is_suspect) {
+        // A dump does not say when it was taken, so its newest pods may be stuck or just starting.
+        let may_be_starting = |pod: &&Pod| {
+            let created = pod.metadata.creation_timestamp;
+            let strength = outcomes.get(&Some(pod.id())).and_then(Outcome::strength);
+            pod.is_stuck()
+                && created.is_some()
+                && !snapshot.has_lasted(created, STARTING_SECONDS)
+                && strength < Some(Strength::Likely)
+        };
+        let pods = node.pods.iter().filter_map(|id| snapshot.pods.get(id));
+        let starting = pods.filter(may_be_starting).count();
+        let is_proven = node.pods.len() - starting >= sick_node::MIN_PODS;
+        let strength = if is_proven { Strength::Exact } else { Strength::Faint };
+        node.evidence.extend((!is_proven).then(|| {
+            format!("note: {starting} of them may only be starting, for all that the input shows")
+        }));
+
         let mut case = Case::new(snapshot);
         case.facts.offer(Fact::Node, node.name);
         for evidence in node.evidence {
-            case.add(&SICK_NODE, Strength::Exact, evidence);
+            case.add(&SICK_NODE, strength, evidence);
         }
         let mut by_cause = BTreeMap::<_, Vec<_>>::new();
         for clue in node
@@ -323,7 +340,7 @@ fn gather_by_node(
             let example = clues[0].evidence.first().map_or("", String::as_str);
             case.add(
                 &SICK_NODE,
-                Strength::Exact,
+                strength,
                 format!("{cause} on {}, such as {example}", count(clues.len(), "pod")),
             );
         }

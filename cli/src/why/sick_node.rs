@@ -8,7 +8,7 @@ use crate::cause::table::{attach, claim, provision, start};
 use crate::object::{Id, Pod};
 use crate::output::{count, excerpt};
 
-const MIN_PODS: usize = 3;
+pub(super) const MIN_PODS: usize = 3;
 
 pub(super) struct SickNode<'a> {
     pub name: &'a str,

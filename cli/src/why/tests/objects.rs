@@ -1,11 +1,11 @@
 //! What the objects add to the messages.
 
 use mountguard_proto::v1::{Finding, Outcome, Severity};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::world::{World, at};
 use crate::object::Kind;
-use crate::why::report::Report;
+use crate::why::report::{Confidence, Report};
 use crate::why::timeline::Part;
 
 const MULTI_ATTACH: &str =
@@ -32,6 +32,10 @@ fn commands(report: &Report) -> String {
 
 fn contested() -> World {
     World::new().attached("a", true).event("Pod/new", "FailedAttachVolume", MULTI_ATTACH)
+}
+
+fn no_volumes() -> Value {
+    json!({"spec": {"volumes": null}})
 }
 
 fn pending() -> World {
@@ -96,6 +100,27 @@ fn namespace_rights_are_enough_to_tell_a_rollout() {
     let kinds = [Kind::Pod, Kind::PersistentVolumeClaim, Kind::Event];
     let report = contested().running("old", "web-1", "a").ask_as(&kinds, Some("deployment/web"));
     assert_eq!(answers(&report), "pod/new multi-attach rollout");
+}
+
+#[test]
+fn a_dump_of_one_pod_does_not_prove_that_its_holder_is_gone() {
+    let alone = || {
+        let nameless = r#"Multi-Attach error for volume "pv" Volume is already exclusively attached to one node"#;
+        World::new().attached("a", true).event("Pod/new", "FailedAttachVolume", nameless)
+    };
+    let with_others = alone().running("other", "api-1", "b").with("Pod", "other", no_volumes());
+    let failed_detach = json!({"status": {"detachError": {"message": "no route"}}});
+    for (report, expected) in [
+        (alone().ask_dump(), "pod/new multi-attach"),
+        (alone().ask(None), "pod/new multi-attach stale-attachment"),
+        (with_others.ask_dump(), "pod/new multi-attach stale-attachment"),
+        (
+            alone().with("VolumeAttachment", "a", failed_detach).ask_dump(),
+            "pod/new multi-attach stale-attachment",
+        ),
+    ] {
+        assert_eq!(answers(&report), expected);
+    }
 }
 
 #[test]
@@ -261,25 +286,38 @@ fn a_running_pod_on_the_wrong_disk_is_reported() {
     assert_eq!(answers(&world.ask(None)), "pod/new wrong-device");
 }
 
+/// Forty pods are pending on node `b`, and each has a sibling in this phase on node `a`.
+fn forty_pairs(phase: &str) -> World {
+    (0..40).fold(World::new().running("new", "web-2", "b"), |world, app| {
+        let (stuck, sibling) = (format!("stuck-{app}"), format!("sibling-{app}"));
+        let owner = format!("app{app}-1");
+        world
+            .pod(&stuck, &owner, "b")
+            .with("Pod", &stuck, no_volumes())
+            .pod(&sibling, &owner, "a")
+            .with("Pod", &sibling, no_volumes())
+            .with("Pod", &sibling, json!({"status": {"phase": phase}}))
+    })
+}
+
 #[test]
 fn forty_pods_on_one_node_are_one_answer_if_their_siblings_run() {
-    let world = |phase: &str| {
-        (0..40).fold(World::new().running("new", "web-2", "b"), |world, app| {
-            let (owner, no_volumes) = (format!("app{app}-1"), json!({"volumes": null}));
-            let (stuck, sibling) = (format!("stuck-{app}"), format!("sibling-{app}"));
-            world
-                .pod(&stuck, &owner, "b")
-                .with("Pod", &stuck, json!({"spec": no_volumes}))
-                .pod(&sibling, &owner, "a")
-                .with("Pod", &sibling, json!({"spec": no_volumes, "status": {"phase": phase}}))
-        })
-    };
-    let report = world("Running").ask(None);
+    let report = forty_pairs("Running").ask(None);
     assert_eq!(
         (answers(&report), report.diagnoses[0].affected.len()),
         ("node/b sick-node".into(), 40)
     );
-    assert!(!answers(&world("Pending").ask(None)).contains("sick-node"));
+    assert!(!answers(&forty_pairs("Pending").ask(None)).contains("sick-node"));
+}
+
+#[test]
+fn a_dump_must_show_that_pods_have_waited_before_their_node_is_surely_sick() {
+    for (latest, confidence) in [(5, Confidence::Low), (300, Confidence::High)] {
+        let created = json!({"metadata": {"creationTimestamp": at(latest)}});
+        let report = forty_pairs("Running").with("Pod", "new", created).ask_dump();
+        assert_eq!(answers(&report), "node/b sick-node");
+        assert_eq!(report.diagnoses[0].confidence, confidence);
+    }
 }
 
 #[test]

@@ -120,6 +120,11 @@ impl World {
         Report::new(&snapshot, &Scope { namespace: None, targets }).unwrap()
     }
 
+    /// As it would be read from a dump of its objects.
+    pub(super) fn ask_dump(self) -> Report {
+        super::ask(json!({"kind": "List", "items": self.objects}).to_string())
+    }
+
     pub(super) fn ask(self, target: Option<&str>) -> Report {
         self.ask_as(&[], target)
     }
