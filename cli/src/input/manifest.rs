@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
-type Take<'a> = &'a mut dyn FnMut(Value) -> anyhow::Result<()>;
+pub(super) type Take<'a> = &'a mut dyn FnMut(Value) -> anyhow::Result<()>;
 
 /// Why a manifest could not be read. The line counts from its start, and is 0 if unknown.
 #[derive(Debug)]

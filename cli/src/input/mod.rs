@@ -1,6 +1,7 @@
 //! What `-f` names: files, folders and standard input, holding manifests, pasted text or both.
 
 mod decode;
+mod long_list;
 pub(crate) mod manifest;
 mod split;
 #[cfg(test)]
@@ -56,7 +57,7 @@ impl Source {
             let mut take_object = |object| take(Piece::Object(object));
             let read = match part.syntax {
                 Syntax::Json => manifest::json(part.text, &mut take_object),
-                Syntax::Yaml => manifest::yaml(part.text, &mut take_object),
+                Syntax::Yaml => long_list::yaml(part.text, &mut take_object),
                 Syntax::Text => {
                     take(Piece::Text(part.text, part.line))?;
                     continue;

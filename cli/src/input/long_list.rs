@@ -1,0 +1,141 @@
+//! A long YAML list in kubectl's layout, parsed on every core. YAML is several times slower than JSON.
+
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::thread;
+
+use serde_json::Value;
+
+use super::manifest::{self, Flaw, Take};
+use crate::pattern::{Pattern, pattern};
+
+const BATCH_BYTES: usize = 256 << 10;
+/// Each thread holds one batch of objects until its turn comes.
+const MAX_THREADS: usize = 16;
+/// As deep as the main thread's, which the parser's limit on nesting is made for.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Up to the first item. It is repeated before every batch.
+static HEAD: Pattern = pattern!(r"\A(?:(?:apiVersion|kind): [\w./]{1,64}\n){0,2}items:\n");
+/// A line that is neither the start of an item nor inside one.
+static END: Pattern = pattern!(r"\n(?:[^-\s#]|-\S)");
+
+/// The same as [`manifest::yaml`], except that its limits on aliases hold for each batch.
+pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
+    read(text, BATCH_BYTES, take)
+}
+
+fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), Flaw> {
+    let mut taken = 0_usize;
+    let take_and_count = &mut |object| take(object).map(|()| taken += 1);
+    if text.len() > batch_bytes && in_parallel(text, batch_bytes, take_and_count).is_some() {
+        return Ok(());
+    }
+    // Only the whole document shows an error's line, or an anchor in an earlier batch.
+    manifest::yaml(text, &mut |object| {
+        let Some(left) = taken.checked_sub(1) else { return take(object) };
+        taken = left;
+        Ok(())
+    })
+}
+
+/// Stops at the first trouble of any kind.
+fn in_parallel(text: &str, batch_bytes: usize, take: Take) -> Option<()> {
+    let (head, items) = text.split_at(HEAD.find(text)?.end());
+    let parse = |batch: &str| {
+        let mut objects = Vec::<Value>::new();
+        let parsed = manifest::yaml(&[head, batch].concat(), &mut |object| {
+            objects.push(object);
+            Ok(())
+        });
+        parsed.ok().map(|()| objects)
+    };
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let mut batches = batches(items.starts_with("- ").then_some(items)?, batch_bytes);
+    thread::scope(|scope| {
+        let mut parsing = VecDeque::new();
+        loop {
+            for batch in batches.by_ref().take((2 * threads).min(MAX_THREADS) - parsing.len()) {
+                let thread = thread::Builder::new().stack_size(STACK_BYTES);
+                parsing.push_back(thread.spawn_scoped(scope, move || parse(batch)).ok()?);
+            }
+            let Some(oldest) = parsing.pop_front() else { return Some(()) };
+            oldest.join().ok()??.into_iter().try_for_each(&mut *take).ok()?;
+        }
+    })
+}
+
+/// Cuts before items. Whatever follows the list stays with the last batch.
+fn batches(items: &str, batch_bytes: usize) -> impl Iterator<Item = &str> {
+    let list = &items[..END.find(items).map_or(items.len(), |end| end.start())];
+    let mut start = 0;
+    let cuts = list.match_indices("\n- ").map(|(line_end, _)| line_end + 1);
+    cuts.chain([items.len()]).filter_map(move |cut| {
+        let is_due = cut - start >= batch_bytes || cut == items.len();
+        is_due.then(|| &items[std::mem::replace(&mut start, cut)..cut])
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::ensure;
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const LINES: &[&str] = &[
+        "- kind: Pod\n  metadata:\n    name: ä\n",
+        "- kind: Node\n  spec:\n    taints:\n    - key: a\n",
+        "- kind: ConfigMap\n  data:\n    text: |+\n      - kind: Pod\n\n",
+        "- {kind: Pod, spec: &spec {a: 1}}\n",
+        "- {kind: Pod, spec: &spec {a: 2}}\n",
+        "- {kind: Pod, spec: *spec}\n",
+        "- metadata: {name: kindless}\n",
+        "- kind: Refused\n",
+        "- kind: \"Pod\n- kind: Pod\"\n",
+        "- kind: [\n",
+        "# a comment\n",
+        "kind: List\n",
+        "subjects:\n",
+        "-subjects:\n",
+    ];
+
+    fn outcome(read: impl FnOnce(Take) -> Result<(), Flaw>) -> Result<Vec<Value>, String> {
+        let mut objects = Vec::new();
+        let ended = read(&mut |object| {
+            ensure!(object["kind"] != "Refused", "refused");
+            objects.push(object);
+            Ok(())
+        });
+        ended.map(|()| objects).map_err(|flaw| flaw.locate("in", 1).to_string())
+    }
+
+    #[test]
+    fn what_kubectl_prints_needs_no_second_pass() {
+        let text =
+            format!("apiVersion: v1\nitems:\n{}kind: List\n", LINES[..3].concat().repeat(40));
+        let mut count = 0;
+        let counted = in_parallel(&text, 100, &mut |_| {
+            count += 1;
+            Ok(())
+        });
+        assert_eq!((counted, count), (Some(()), 120));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 500, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn batches_change_no_object_and_no_error(
+            head in select(&["apiVersion: v1\nitems:\n", "kind: PodList\nitems:\n"][..]),
+            lines in prop::collection::vec(prop_oneof![3 => select(&LINES[..6]), 1 => select(LINES)], 0..12),
+            batch_bytes in 1..120_usize,
+        ) {
+            let text = head.to_owned() + &lines.concat();
+            let whole = outcome(|take| manifest::yaml(&text, take));
+            prop_assert_eq!(outcome(|take| read(&text, batch_bytes, take)), whole);
+        }
+    }
+}
