@@ -10,6 +10,8 @@ use super::manifest::{self, Flaw, Take};
 use crate::pattern::{Pattern, pattern};
 
 const BATCH_BYTES: usize = 256 << 10;
+/// Above the largest object that Kubernetes stores.
+const MAX_BATCH_BYTES: usize = 2 << 20;
 /// Each thread holds one batch of objects until its turn comes.
 const MAX_THREADS: usize = 16;
 /// As deep as the main thread's, which the parser's limit on nesting is made for.
@@ -18,9 +20,9 @@ const STACK_BYTES: usize = 8 << 20;
 /// Up to the first item. It is repeated before every batch.
 static HEAD: Pattern = pattern!(r"\A(?:(?:apiVersion|kind): [\w./]{1,64}\n){0,2}items:\n");
 /// A line that is neither the start of an item nor inside one.
-static END: Pattern = pattern!(r"\n(?:[^-\s#]|-\S)");
+static END: Pattern = pattern!(r"\n(?:[^- \t\n#]|-[^ \t\n])");
 
-/// The same as [`manifest::yaml`], except that its limits on aliases hold for each batch.
+/// Gives the same objects and the same errors as [`manifest::yaml`].
 pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
     read(text, BATCH_BYTES, take)
 }
@@ -31,7 +33,7 @@ fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), Flaw> {
     if text.len() > batch_bytes && in_parallel(text, batch_bytes, take_and_count).is_some() {
         return Ok(());
     }
-    // Only the whole document shows an error's line, or an anchor in an earlier batch.
+    // Only the whole document shows an error's line, or what an alias stands for.
     manifest::yaml(text, &mut |object| {
         let Some(left) = taken.checked_sub(1) else { return take(object) };
         taken = left;
@@ -43,8 +45,11 @@ fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), Flaw> {
 fn in_parallel(text: &str, batch_bytes: usize, take: Take) -> Option<()> {
     let (head, items) = text.split_at(HEAD.find(text)?.end());
     let parse = |batch: &str| {
+        if batch.len() > MAX_BATCH_BYTES {
+            return None;
+        }
         let mut objects = Vec::<Value>::new();
-        let parsed = manifest::yaml(&[head, batch].concat(), &mut |object| {
+        let parsed = manifest::yaml_without_aliases(&[head, batch].concat(), &mut |object| {
             objects.push(object);
             Ok(())
         });
@@ -100,6 +105,7 @@ mod tests {
         "kind: List\n",
         "subjects:\n",
         "-subjects:\n",
+        "\u{2003}subjects:\n",
     ];
 
     fn outcome(read: impl FnOnce(Take) -> Result<(), Flaw>) -> Result<Vec<Value>, String> {
@@ -113,15 +119,20 @@ mod tests {
     }
 
     #[test]
-    fn what_kubectl_prints_needs_no_second_pass() {
-        let text =
-            format!("apiVersion: v1\nitems:\n{}kind: List\n", LINES[..3].concat().repeat(40));
-        let mut count = 0;
-        let counted = in_parallel(&text, 100, &mut |_| {
-            count += 1;
-            Ok(())
-        });
-        assert_eq!((counted, count), (Some(()), 120));
+    fn batches_are_for_what_kubectl_prints_and_never_hold_much() {
+        let huge = format!("- {{kind: Pod, name: {}}}\n", "a".repeat(MAX_BATCH_BYTES));
+        for (items, expected) in [
+            (LINES[..3].concat().repeat(40), Some(120)),
+            ([LINES[3], LINES[5]].concat(), None),
+            (huge, None),
+        ] {
+            let (text, mut count) = (format!("apiVersion: v1\nitems:\n{items}kind: List\n"), 0);
+            let ended = in_parallel(&text, 100, &mut |_| {
+                count += 1;
+                Ok(())
+            });
+            assert_eq!(ended.map(|()| count), expected, "{items:.80}");
+        }
     }
 
     proptest! {

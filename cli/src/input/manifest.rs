@@ -48,8 +48,19 @@ pub(super) fn json(text: &str, take: Take) -> Result<(), Flaw> {
 
 /// One document.
 pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
+    yaml_with(text, options(text), take)
+}
+
+/// One document that has no alias, so that its objects cannot outgrow its text.
+pub(super) fn yaml_without_aliases(text: &str, take: Take) -> Result<(), Flaw> {
+    let mut options = options(text);
+    options.budget.iter_mut().for_each(|budget| budget.max_aliases = 0);
+    yaml_with(text, options, take)
+}
+
+fn yaml_with(text: &str, options: serde_saphyr::Options, take: Take) -> Result<(), Flaw> {
     let objects = Objects { take, kind: None };
-    Ok(serde_saphyr::with_deserializer_from_str_with_options(text, options(text), |parser| {
+    Ok(serde_saphyr::with_deserializer_from_str_with_options(text, options, |parser| {
         objects.deserialize(parser)
     })?)
 }
