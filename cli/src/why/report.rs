@@ -10,10 +10,8 @@ use super::case::{Case, Clue};
 use super::snapshot::{Message, Snapshot};
 use super::timeline::Timeline;
 use super::{Scope, claim, pod, sick_node};
-use crate::cause::table::node::{SICK_NODE, UNKNOWN};
 use crate::cause::{Circumstance, Fact, Fix, Strength, Waiting};
 use crate::object::{Claim, Id, Kind, Pod};
-use crate::output::count;
 
 /// In a cluster, something younger than this with no error is starting, not stuck.
 pub(super) const STARTING_SECONDS: i64 = 30;
@@ -67,15 +65,18 @@ pub(super) enum Confidence {
 
 /// What was found out about one object.
 #[derive(Default)]
-struct Outcome {
+pub(super) struct Outcome {
     /// The best first. Empty if nothing is wrong.
-    clues: Vec<Clue>,
-    timeline: Option<Timeline>,
-    affected: Vec<Id>,
+    pub clues: Vec<Clue>,
+    pub timeline: Option<Timeline>,
+    pub affected: Vec<Id>,
 }
 
+/// Text that names no object has no key.
+pub(super) type Outcomes = BTreeMap<Option<Id>, Outcome>;
+
 impl Outcome {
-    fn strength(&self) -> Option<Strength> {
+    pub(super) fn strength(&self) -> Option<Strength> {
         self.clues.first().map(|clue| clue.strength)
     }
 }
@@ -153,7 +154,7 @@ impl Report {
 
         let loose: Vec<_> = snapshot.loose.iter().collect();
         let only = if let [only] = subjects[..] { Some(only) } else { None };
-        let mut outcomes = BTreeMap::<Option<Id>, Outcome>::new();
+        let mut outcomes = Outcomes::new();
         for id in subjects {
             let outcome = examine(snapshot, scope, id, if only.is_some() { &loose } else { &[] });
             let entry = outcomes.entry(Some(snapshot.top_of(id))).or_default();
@@ -162,7 +163,7 @@ impl Report {
             }
         }
         if scope.targets.is_empty() {
-            gather_by_node(snapshot, scope, &mut outcomes);
+            sick_node::gather(snapshot, scope, &mut outcomes);
         }
         let has_answer = outcomes.values().any(|outcome| !outcome.clues.is_empty());
         let has_no_objects = snapshot.listed.is_empty()
@@ -179,13 +180,9 @@ impl Report {
         Ok(Self::from_outcomes(snapshot, scope, outcomes))
     }
 
-    fn from_outcomes(
-        snapshot: &Snapshot,
-        scope: &Scope,
-        outcomes: BTreeMap<Option<Id>, Outcome>,
-    ) -> Self {
+    fn from_outcomes(snapshot: &Snapshot, scope: &Scope, outcomes: Outcomes) -> Self {
         let mut outcomes: Vec<_> = outcomes.into_iter().collect();
-        outcomes.sort_by_key(|(_, it)| Reverse((!it.affected.is_empty(), it.strength())));
+        outcomes.sort_by_key(|(_, it)| Reverse((it.strength(), !it.affected.is_empty())));
         let mut report =
             Self { diagnoses: Vec::new(), healthy: Vec::new(), unread: snapshot.unread.clone() };
         for (id, Outcome { clues, mut timeline, mut affected }) in outcomes {
@@ -291,67 +288,4 @@ fn other(case: &mut Case, id: &Id) {
     }
     messages.extend(failures.iter().filter(|_| messages.is_empty()).collect::<Vec<_>>());
     case.hear(&messages, |_, _| false);
-}
-
-/// Replaces the answers for a sick node's pods with one for the node.
-fn gather_by_node(
-    snapshot: &Snapshot,
-    scope: &Scope,
-    outcomes: &mut BTreeMap<Option<Id>, Outcome>,
-) {
-    let is_suspect = |pod: &Pod| {
-        let clue = outcomes.get(&Some(pod.id())).map(|outcome| outcome.clues.first());
-        scope.covers(&pod.id())
-            && clue
-                .is_none_or(|clue| clue.is_some_and(|clue| !sick_node::follows_the_pod(clue.cause)))
-    };
-    for mut node in sick_node::find(snapshot, is_suspect) {
-        // A dump does not say when it was taken, so its newest pods may be stuck or just starting.
-        let may_be_starting = |pod: &&Pod| {
-            let created = pod.metadata.creation_timestamp;
-            let strength = outcomes.get(&Some(pod.id())).and_then(Outcome::strength);
-            pod.is_stuck()
-                && created.is_some()
-                && !snapshot.has_lasted(created, STARTING_SECONDS)
-                && strength < Some(Strength::Likely)
-        };
-        let pods = node.pods.iter().filter_map(|id| snapshot.pods.get(id));
-        let starting = pods.filter(may_be_starting).count();
-        let is_proven = node.pods.len() - starting >= sick_node::MIN_PODS;
-        let strength = if is_proven { Strength::Exact } else { Strength::Faint };
-        node.evidence.extend((!is_proven).then(|| {
-            format!("note: {starting} of them may only be starting, for all that the input shows")
-        }));
-
-        let mut case = Case::new(snapshot);
-        case.facts.offer(Fact::Node, node.name);
-        for evidence in node.evidence {
-            case.add(&SICK_NODE, strength, evidence);
-        }
-        let mut by_cause = BTreeMap::<_, Vec<_>>::new();
-        for clue in node
-            .pods
-            .iter()
-            .filter_map(|pod| outcomes.remove(&Some(pod.clone()))?.clues.into_iter().next())
-        {
-            by_cause.entry(clue.cause.id).or_default().push(clue);
-        }
-        for (cause, clues) in &by_cause {
-            let example = clues[0].evidence.first().map_or("", String::as_str);
-            case.add(
-                &SICK_NODE,
-                strength,
-                format!("{cause} on {}, such as {example}", count(clues.len(), "pod")),
-            );
-        }
-        // What most of them suffer from has a fix of its own, which may spare the node.
-        let commonest =
-            by_cause.into_values().max_by_key(Vec::len).and_then(|clues| clues.into_iter().next());
-        let mut clues = case.verdict();
-        clues.extend(commonest.filter(|clue| ![&UNKNOWN, &SICK_NODE].contains(&clue.cause)));
-        outcomes.insert(
-            Some(Id::new(Kind::Node, "", node.name)),
-            Outcome { clues, timeline: None, affected: node.pods },
-        );
-    }
 }

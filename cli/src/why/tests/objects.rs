@@ -321,6 +321,17 @@ fn a_dump_must_show_that_pods_have_waited_before_their_node_is_surely_sick() {
 }
 
 #[test]
+fn a_sick_node_hides_no_known_cause() {
+    let error = "driver name disk not found in the list of registered CSI drivers";
+    let world = || forty_pairs("Running").event("Pod/stuck-7", "FailedMount", error);
+    assert_eq!(answers(&world().ask(None)), "node/b sick-node, node/b csi-driver-not-registered");
+    assert_eq!(
+        answers(&world().ask_dump()),
+        "pod/stuck-7 csi-driver-not-registered, node/b sick-node"
+    );
+}
+
+#[test]
 fn a_pod_that_runs_its_init_containers_is_not_failing() {
     let status = json!({"phase": "Pending",
         "initContainerStatuses": [{"state": {"running": {"startedAt": at(1)}}}],
