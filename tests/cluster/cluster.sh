@@ -102,12 +102,13 @@ etcd --data-dir etcd --unsafe-no-fsync --experimental-watch-progress-notify-inte
 serve_api &
 wait_for "the API server" kubectl --kubeconfig kubeconfig get --raw /readyz
 touch api-ready
-if [[ -e api-only ]]; then wait -n; fi
 
-shared_flags=(--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400)
-kube-scheduler "${shared_flags[@]}" >logs/kube-scheduler.log 2>&1 &
-kube-controller-manager "${shared_flags[@]}" --controllers "$controllers" --root-ca-file pki/apiserver.crt \
-  --flex-volume-plugin-dir flexvolume --service-account-private-key-file service-accounts.key \
-  >logs/kube-controller-manager.log 2>&1 &
+if [[ ! -e api-only ]]; then
+  shared_flags=(--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400)
+  kube-scheduler "${shared_flags[@]}" >logs/kube-scheduler.log 2>&1 &
+  kube-controller-manager "${shared_flags[@]}" --controllers "$controllers" --root-ca-file pki/apiserver.crt \
+    --flex-volume-plugin-dir flexvolume --service-account-private-key-file service-accounts.key \
+    >logs/kube-controller-manager.log 2>&1 &
+fi
 wait -n || true
 die "a part of the cluster ended"

@@ -3,6 +3,7 @@
 use mountguard_lab::forwarder::Link;
 use mountguard_lab::objects::{HOSTNAME, Object, claim, unplaced};
 use mountguard_lab::space::{GUARD, Space};
+use mountguard_lab::wait::until;
 use mountguard_lab::webhook::{Options, Webhook};
 use mountguard_lab::{api, lab};
 use serde_json::json;
@@ -16,7 +17,7 @@ crate::tests! {
     Api: an_application_leaves_its_companion_unseen,
 }
 
-/// Guards the namespace with an index that knows it as it is now, and is trusted for 30 s more.
+/// Guards the namespace with an index that knows it as it is now, and is trusted for 20 s more.
 fn freeze(space: &Space) -> Webhook {
     let (values, link) = (&["failClosed=true"], Some(Link::Open));
     let webhook = Webhook::start(&Options { values, link, ..Options::default() });
@@ -29,6 +30,7 @@ fn freeze(space: &Space) -> Webhook {
 fn holders_come_and_go_unseen() {
     let space = held(Space::unguarded());
     let _webhook = freeze(&space);
+    space.create(&claim("free"));
 
     space.force_delete("db");
     space.create(&unplaced("after-db", "data"));
@@ -40,6 +42,11 @@ fn holders_come_and_go_unseen() {
     space.create(&claim("new"));
     space.create(&unplaced("first", "new"));
     space.try_create(&unplaced("second", "new")).rejection();
+
+    // Which shows that the freeze works.
+    until("the index to go stale", || {
+        space.dry_run(&unplaced("late", "free")).message().contains("the index is over")
+    });
 }
 
 fn a_claim_is_deleted_unseen() {
