@@ -9,8 +9,18 @@ pub(crate) mod server;
 pub(crate) mod shapes;
 pub(crate) mod workloads;
 
-use mountguard_lab::objects::{claim, unplaced};
+use mountguard_lab::api::Reply;
+use mountguard_lab::objects::{Object, claim, unplaced};
 use mountguard_lab::space::Space;
+use parking_lot::FairMutex;
+
+/// Creates pods at the same moment, but never beside another test's burst. On a small machine,
+/// several bursts together can outlast the longest timeout that a webhook may have.
+fn burst(space: &Space, pods: &[Object]) -> Vec<Reply> {
+    static TURN: FairMutex<()> = FairMutex::new(());
+    let _turn = TURN.lock();
+    space.create_at_once(pods)
+}
 
 /// Gives a namespace the claim `data`, which the pod `db` holds on `paper-1`.
 fn held(space: Space) -> Space {

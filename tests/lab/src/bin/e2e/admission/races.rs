@@ -6,6 +6,7 @@ use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
+use super::burst;
 use crate::shared::WEBHOOK;
 
 crate::tests! {
@@ -18,7 +19,7 @@ crate::tests! {
 
 fn race(space: &Space, round: usize, make: impl Fn(&str, usize) -> Object) -> Vec<Reply> {
     let pods: Vec<_> = (0..16).map(|number| make(&format!("r{round}-{number}"), number)).collect();
-    space.create_at_once(&pods)
+    burst(space, &pods)
 }
 
 #[track_caller]

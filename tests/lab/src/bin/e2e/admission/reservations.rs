@@ -7,6 +7,7 @@ use mountguard_lab::wait::until;
 use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
+use super::burst;
 use crate::shared::WEBHOOK;
 
 crate::tests! {
@@ -61,7 +62,7 @@ fn a_rejected_pod_keeps_no_reservation() {
         );
         let pods: Vec<_> =
             names.iter().map(|name| unplaced(name, name).claiming(&contested)).collect();
-        let replies = space.create_at_once(&pods);
+        let replies = burst(&space, &pods);
         let losers: Vec<_> =
             names.iter().zip(&replies).filter(|(_, reply)| !reply.is_ok()).map(|it| it.0).collect();
         assert_eq!(losers.len(), 7);
