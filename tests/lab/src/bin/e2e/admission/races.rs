@@ -10,7 +10,8 @@ use super::burst;
 use crate::shared::WEBHOOK;
 
 crate::tests! {
-    Api: one_of_sixteen_wins_in_each_of_200_rounds,
+    // It costs more than all the others together, so the oldest version has only the shorter races.
+    Lab: one_of_sixteen_wins_in_each_of_200_rounds,
     Api: one_wins_on_a_claim_that_was_just_created,
     Api: one_wins_two_claims_listed_in_opposite_orders,
     Api: one_wins_a_disk_with_several_names,
