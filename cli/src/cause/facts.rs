@@ -85,6 +85,8 @@ pub(crate) enum Circumstance {
     BypassedScheduler,
     /// mountguard's webhook rejected the new pod of a rollout.
     RolloutRejected,
+    /// The error is from a create or an attach, which no node takes part in.
+    FromController,
 }
 
 #[derive(Clone, Debug, Default)]

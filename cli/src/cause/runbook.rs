@@ -58,6 +58,7 @@ fn case(circumstance: Circumstance) -> &'static str {
         Circumstance::IsUnscheduled => "Before scheduling",
         Circumstance::BypassedScheduler => "With nodeName",
         Circumstance::RolloutRejected => "If mountguard rejected a rollout",
+        Circumstance::FromController => "For a create or an attach",
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::snapshot::{Message, Snapshot};
 use crate::cause::table::node::UNKNOWN;
-use crate::cause::{self, Cause, Fact, Facts, Phase, Reading, Strength, Variant};
+use crate::cause::{self, Cause, Circumstance, Fact, Facts, Phase, Reading, Strength, Variant};
 use crate::output::excerpt;
 use crate::pattern::{Pattern, pattern};
 
@@ -111,6 +111,10 @@ impl<'a> Case<'a> {
                 {
                     clue.strength = clue.strength.max(sign.strength);
                     clue.facts.glean(&message.text);
+                    clue.facts.note(
+                        Circumstance::FromController,
+                        matches!(reading.about, Some(Phase::Provision | Phase::Attach)),
+                    );
                     clue.say(format!("{}: {}", message.origin, excerpt(&message.text)));
                     sign.note.into_iter().for_each(|note| clue.say(format!("note: {note}")));
                 }

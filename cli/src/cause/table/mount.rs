@@ -1,8 +1,10 @@
 //! Mounting the volume on the node.
 
 use super::{
-    FIND_NODE_PLUGIN, MOUNT, MOVE_POD, READ_KERNEL_LOG, causes, exact, likely, step, vague,
+    FIND_CONTROLLER, FIND_NODE_PLUGIN, MOUNT, MOVE_POD, READ_KERNEL_LOG, causes, exact, likely,
+    step, vague,
 };
+use crate::cause::Circumstance::FromController;
 
 causes! {
     DRIVER_NOT_REGISTERED = "csi-driver-not-registered" {
@@ -29,10 +31,11 @@ causes! {
             likely("code = aborted desc = [^:]*(in progress|pending|in-?flight|already being|ongoing|already exists|lock)"),
         ],
         fix: [
-            step("Find the first call, which never returned. Most often the node cannot reach the storage.")
+            step("Find the first call, which never returned. Most often the driver cannot reach the storage or its API.")
                 .run("kubectl mountguard calls --volume {volume}"),
-            FIND_NODE_PLUGIN,
-            step("Restart the driver's pod, which drops the call.")
+            FIND_NODE_PLUGIN.unless(&[FromController]),
+            FIND_CONTROLLER.given(FromController),
+            step("Restart that pod, which drops the call.")
                 .only_if("what it waited for is repaired, and it is not running mkfs or fsck"),
         ],
     }

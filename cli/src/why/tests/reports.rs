@@ -97,6 +97,27 @@ fn a_mount_error_that_has_long_stopped_yields_to_the_current_one() {
 }
 
 #[test]
+fn a_refused_retry_leads_to_the_pod_that_has_the_first_call() {
+    for (call, is_on_a_node) in [
+        ("ProvisioningFailed failed to provision volume with StorageClass \"fast\"", false),
+        ("FailedAttachVolume AttachVolume.Attach failed for volume \"pv\"", false),
+        ("FailedMount MountVolume.MountDevice failed for volume \"pv\"", true),
+        ("FailedMapVolume MapVolume.SetUpDevice failed for volume \"pv\"", true),
+    ] {
+        let report = ask(format!(
+            "Warning {call}: rpc error: code = Aborted desc = An operation with the given Volume vol-1 already exists"
+        ));
+        let diagnosis = &report.diagnoses[0];
+        let says = |words| diagnosis.fix.iter().any(|fix| fix.text.contains(words));
+        assert_eq!(
+            (diagnosis.cause, says("pod on the node"), says("controller pod")),
+            ("csi-operation-in-progress", is_on_a_node, !is_on_a_node),
+            "{call}"
+        );
+    }
+}
+
+#[test]
 fn young_pods_do_not_make_a_node_sick() {
     for (age, is_sick) in [("2s", false), ("2m5s", true)] {
         let rows = (0..3).map(|n| {
