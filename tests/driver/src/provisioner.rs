@@ -47,10 +47,17 @@ async fn provision(claim: Arc<PersistentVolumeClaim>, mut clients: Clients) -> a
     let access = vec![access(spec.volume_mode.as_deref())];
 
     let request = Create { name: name.clone(), size: Some(size), access, parameters };
+    let note = format!(
+        "External provisioner is provisioning volume for claim \"{}/{}\"",
+        claim.namespace().unwrap_or_default(),
+        claim.name_any()
+    );
+    report(&clients.kube, &claim, EventType::Normal, "Provisioning", note).await?;
     let created = match clients.driver.create_volume(with_timeout(request)).await {
         Ok(reply) => reply.into_inner().volume.context("no volume in the reply")?,
         Err(status) => {
-            report_failure(clients.kube, &claim, describe(&status)).await?;
+            let note = describe(&status);
+            report(&clients.kube, &claim, EventType::Warning, "ProvisioningFailed", note).await?;
             bail!(describe(&status));
         }
     };
@@ -83,19 +90,21 @@ async fn provision(claim: Arc<PersistentVolumeClaim>, mut clients: Clients) -> a
     Ok(())
 }
 
-async fn report_failure(
-    kube: Client,
+async fn report(
+    kube: &Client,
     claim: &PersistentVolumeClaim,
+    type_: EventType,
+    reason: &str,
     note: String,
 ) -> kube::Result<()> {
     let event = Event {
-        type_: EventType::Warning,
-        reason: "ProvisioningFailed".into(),
+        type_,
+        reason: reason.into(),
         note: Some(note),
         action: "Provision".into(),
         secondary: None,
     };
-    Recorder::new(kube, NAME.into()).publish(&event, &claim.object_ref(&())).await
+    Recorder::new(kube.clone(), NAME.into()).publish(&event, &claim.object_ref(&())).await
 }
 
 async fn reclaim(volume: Arc<PersistentVolume>, mut clients: Clients) -> anyhow::Result<()> {

@@ -16,7 +16,8 @@ use tonic::{Request, Status};
 use crate::csi::controller_client::ControllerClient;
 use crate::csi::{Access, Empty};
 
-const CALL_TIMEOUT: Duration = Duration::from_mins(2);
+/// Longer than any test, so that a hung call looks the same however slow the machine is.
+const CALL_TIMEOUT: Duration = Duration::from_hours(1);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]

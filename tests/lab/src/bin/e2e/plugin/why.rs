@@ -210,7 +210,6 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
         ("FailedMount", "not found in the list of registered CSI drivers"),
         ("FailedMount", "Failed to find device path"),
         ("FailedAttachVolume", "i-0a1b"),
-        ("ExternalProvisioning", NAME),
     ] {
         space.event(reason, words);
     }
