@@ -2,15 +2,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{LazyLock, Once};
 
 use mountguard_lab_driver::Cloud;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
 use tokio::runtime::Runtime;
 
-use crate::objects::{HOSTNAME, Object, ZONE};
 use crate::wait::until;
 use crate::{api, process};
 
@@ -46,22 +44,6 @@ pub fn scratch(stem: &str) -> PathBuf {
     let folder = file(&unique(stem));
     fs::create_dir(&folder).unwrap();
     folder
-}
-
-/// Makes `paper-1` and `paper-2`: nodes without a kubelet, on which a pod stays as it is put.
-/// Their hostname labels end in `.example`, and so differ from their names.
-pub fn add_paper_nodes() {
-    static ADDED: Once = Once::new();
-    ADDED.call_once(|| {
-        for name in ["paper-1", "paper-2"] {
-            let node = Object::new("Node", name)
-                .label(HOSTNAME, &format!("{name}.example"))
-                .label(ZONE, "paper");
-            let node = node.spec(json!({"taints": [{"key": "paper", "effect": "NoSchedule"}]}));
-            let reply = api::try_create("", &node);
-            assert!(reply.is_ok() || reply.code == 409, "{reply:?}");
-        }
-    });
 }
 
 /// Kills the API server, which then starts again with these flags besides its usual ones.

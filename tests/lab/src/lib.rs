@@ -15,6 +15,7 @@ pub mod forwarder;
 pub mod install;
 pub mod lab;
 pub mod objects;
+pub mod paper;
 pub mod process;
 pub mod rig;
 pub mod sidecar;

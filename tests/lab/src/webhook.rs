@@ -12,7 +12,7 @@ use crate::objects::{Object, parse_all, unplaced};
 use crate::process::{Process, sh, try_sh};
 use crate::space::{GUARD, Space};
 use crate::wait::until;
-use crate::{api, lab};
+use crate::{api, lab, paper};
 
 pub struct Options<'a> {
     pub replicas: usize,
@@ -57,7 +57,7 @@ impl Webhook {
 
     /// Like `start`, but without waiting for it to work.
     pub fn launch(options: &Options) -> Self {
-        lab::add_paper_nodes();
+        paper::add_shared_nodes();
         let name = lab::unique("mountguard");
         let home = Space::named(&name, "nobody");
         // No verdict of a test may hang on how busy the machine is.

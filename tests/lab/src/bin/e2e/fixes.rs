@@ -6,7 +6,7 @@ use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, disk, pod, workload};
 use mountguard_lab::process::sh;
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
-use mountguard_lab::{api, lab};
+use mountguard_lab::{api, lab, paper};
 use serde_json::{Value, json};
 
 use crate::shared::installed;
@@ -116,7 +116,7 @@ fn a_daemonset_runs_with_an_ephemeral_volume() {
 
 fn rollout_recreate_finishes_under_kubectl_and_helm() {
     // With these, a pod that avoids one real node is still not pinned to the other.
-    lab::add_paper_nodes();
+    paper::add_shared_nodes();
     let chart = lab::scratch("app");
     fs::create_dir(chart.join("templates")).unwrap();
     fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();

@@ -1,14 +1,15 @@
 //! No verdict may rest on something that the index has yet to hear of.
 
+use mountguard_lab::api;
 use mountguard_lab::forwarder::Link;
-use mountguard_lab::objects::{HOSTNAME, Object, claim, unplaced};
+use mountguard_lab::objects::{claim, unplaced};
+use mountguard_lab::paper::{self, PaperNode};
 use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::wait::until;
-use mountguard_lab::webhook::{Options, Webhook};
-use mountguard_lab::{api, lab};
+use mountguard_lab::webhook::Webhook;
 use serde_json::json;
 
-use super::held;
+use super::{fail_closed_behind_a_link, held};
 
 crate::tests! {
     Api: holders_come_and_go_unseen,
@@ -19,8 +20,7 @@ crate::tests! {
 
 /// Guards the namespace with an index that knows it as it is now, and is trusted for 20 s more.
 fn freeze(space: &Space) -> Webhook {
-    let (values, link) = (&["failClosed=true"], Some(Link::Open));
-    let webhook = Webhook::start(&Options { values, link, ..Options::default() });
+    let webhook = fail_closed_behind_a_link();
     space.label(GUARD, &webhook.name);
     webhook.await_called(space);
     webhook.set_link(Link::WatchesFrozen);
@@ -64,24 +64,21 @@ fn a_claim_is_deleted_unseen() {
 }
 
 fn a_node_is_cordoned_unseen() {
-    let (space, node) = (Space::unguarded(), lab::unique("drained"));
-    let taints = json!({"taints": [{"key": "paper", "effect": "NoSchedule"}]});
-    space.create(&Object::new("Node", &node).label(HOSTNAME, &node).spec(taints));
+    let (space, node) = (Space::unguarded(), PaperNode::with(json!({})));
     space.create(&claim("data"));
-    space.create(&unplaced("companion", "data").pinned(&node));
+    space.create(&unplaced("companion", "data").pinned(&node.name));
     let _webhook = freeze(&space);
     space.dry_run(&unplaced("db", "data")).rejection();
 
-    api::patch("Node", "", &node, &json!({"spec": {"unschedulable": true}}));
+    api::patch("Node", "", &node.name, &json!({"spec": {"unschedulable": true}}));
     space.create(&unplaced("db", "data"));
-    api::delete("Node", "", &node).ok();
 }
 
 fn an_application_leaves_its_companion_unseen() {
     // The garbage collector leaves a pod alone if it does not know the owner's kind.
     let owner = json!({"apiVersion": "lab.mountguard.io/v1", "kind": "Database", "name": "db", "uid": "1", "controller": true});
     let db = unplaced("db-0", "data").with(json!({"metadata": {"ownerReferences": [owner]}}));
-    lab::add_paper_nodes();
+    paper::add_shared_nodes();
     let space = Space::unguarded();
     space.create(&claim("data"));
     space.hold(db.clone());

@@ -10,8 +10,10 @@ pub(crate) mod shapes;
 pub(crate) mod workloads;
 
 use mountguard_lab::api::Reply;
+use mountguard_lab::forwarder::Link;
 use mountguard_lab::objects::{Object, claim, unplaced};
 use mountguard_lab::space::Space;
+use mountguard_lab::webhook::{Options, Webhook};
 use parking_lot::FairMutex;
 
 /// Creates pods at the same moment, but never beside another test's burst. On a small machine,
@@ -20,6 +22,12 @@ fn burst(space: &Space, pods: &[Object]) -> Vec<Reply> {
     static TURN: FairMutex<()> = FairMutex::new(());
     let _turn = TURN.lock();
     space.create_at_once(pods)
+}
+
+/// The test can then break its link to the API server.
+fn fail_closed_behind_a_link() -> Webhook {
+    let (values, link) = (&["failClosed=true"], Some(Link::Open));
+    Webhook::start(&Options { values, link, ..Options::default() })
 }
 
 /// Gives a namespace the claim `data`, which the pod `db` holds on `paper-1`.

@@ -4,10 +4,9 @@ use mountguard_lab::api;
 use mountguard_lab::forwarder::Link;
 use mountguard_lab::objects::{Object, claim, unplaced};
 use mountguard_lab::wait::until;
-use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
-use super::burst;
+use super::{burst, fail_closed_behind_a_link};
 use crate::shared::WEBHOOK;
 
 crate::tests! {
@@ -84,8 +83,7 @@ fn delete_then_create_is_never_rejected() {
 }
 
 fn a_reservation_holds_although_the_answer_to_its_write_is_lost() {
-    let (values, link) = (&["failClosed=true"], Some(Link::Open));
-    let webhook = Webhook::start(&Options { values, link, ..Options::default() });
+    let webhook = fail_closed_behind_a_link();
     let space = webhook.space();
     space.create(&claim("data"));
     let requests = || webhook.metric(r#"api_requests_total{resource="leases"}"#);

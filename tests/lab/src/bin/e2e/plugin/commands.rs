@@ -5,7 +5,7 @@ use mountguard_lab::objects::{Object, claim, disk, parse_all, pod, unplaced, wor
 use mountguard_lab::process::{Process, sh, try_sh, try_sh_with};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
-use mountguard_lab::{api, lab};
+use mountguard_lab::{api, lab, paper};
 use serde_json::{Value, json};
 
 use super::{as_tenant, ask};
@@ -126,7 +126,7 @@ fn calls_and_devices_list_and_watch() {
 }
 
 fn audit_finds_the_rollout_that_will_hang() {
-    lab::add_paper_nodes();
+    paper::add_shared_nodes();
     let space = Space::unguarded();
     space.create(&claim("data"));
     space.create(&workload("Deployment", "db", unplaced("db", "data")));

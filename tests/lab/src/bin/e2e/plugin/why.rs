@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use mountguard_lab::api;
 use mountguard_lab::objects::{Object, disk, pod, workload};
+use mountguard_lab::paper::PaperNode;
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::eventually;
-use mountguard_lab::{api, lab};
 use mountguard_lab_driver::{Effect, NAME, Step};
 use serde_json::{Value, json};
 
@@ -66,30 +67,13 @@ fn run_fix(diagnosis: &Value, step: usize) {
 }
 
 /// A node whose kubelet has stopped reporting, if it is not ready. Disks can be attached to it.
-struct Machine(String);
-
-impl Machine {
-    fn new(is_ready: bool) -> Self {
-        let name = lab::unique("machine");
-        let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
-        let node = Object::new("Node", &name)
-            .annotation("volumes.kubernetes.io/controller-managed-attach-detach", "true")
-            .spec(json!({"providerID": "aws:///lab-a/i-0new", "taints": [{"key": "paper", "effect": "NoSchedule"}]}))
-            .with(json!({"status": {"conditions": [ready]}}));
-        api::try_create("", &node).ok();
-        Self(name)
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        let on_it = format!("spec.nodeName={}", self.0);
-        try_sh(&format!(
-            "kubectl delete pods -A --field-selector {on_it} --force --grace-period 0"
-        ));
-        api::delete("CSINode", "", &self.0);
-        api::delete("Node", "", &self.0);
-    }
+fn machine(is_ready: bool) -> PaperNode {
+    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
+    PaperNode::with(json!({
+        "metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
+        "spec": {"providerID": "aws:///lab-a/i-0new"},
+        "status": {"conditions": [ready]},
+    }))
 }
 
 fn a_slow_walk_stands_out_on_the_timeline() {
@@ -155,24 +139,24 @@ fn a_rollout_finishes_with_the_fix() {
 }
 
 fn a_holder_on_a_dead_node() {
-    let (space, machine) = (unguarded(), Machine::new(false));
+    let (space, machine) = (unguarded(), machine(false));
     space.volume("data");
-    space.create(&pod("db").claiming("data").on(&machine.0));
+    space.create(&pod("db").claiming("data").on(&machine.name));
     space.event("SuccessfulAttachVolume", "succeeded");
     space.create(&user("second", "node-2"));
     let diagnosis = diagnosed(&space, "second", "multi-attach/dead-node", "Multi-Attach");
     let taint = &diagnosis["fix"][1];
-    assert!(taint["command"].as_str().unwrap().contains(&machine.0));
+    assert!(taint["command"].as_str().unwrap().contains(&machine.name));
     assert!(taint["precondition"].as_str().unwrap().contains("powered off"));
 }
 
 fn a_missing_machine_is_not_a_missing_volume() {
-    let (space, machine) = (unguarded(), Machine::new(true));
+    let (space, machine) = (unguarded(), machine(true));
     let drivers = json!({"drivers": [{"name": NAME, "nodeID": "i-0old"}]});
-    space.create(&Object::new("CSINode", &machine.0).spec(drivers));
+    space.create(&Object::new("CSINode", &machine.name).spec(drivers));
     let message = format!("Volume {:?} not found", space.volume_id("data"));
     space.inflict("data", Step::Attach, Effect::Fail { code: 5, message });
-    space.create(&pod("db").claiming("data").on(&machine.0));
+    space.create(&pod("db").claiming("data").on(&machine.name));
     diagnosed(&space, "db", "instance-not-found", "registered it as i-0old");
 }
 
