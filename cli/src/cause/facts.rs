@@ -85,7 +85,7 @@ pub(crate) enum Circumstance {
     BypassedScheduler,
     /// mountguard's webhook rejected the new pod of a rollout.
     RolloutRejected,
-    /// The error is from a create or an attach, which no node takes part in.
+    /// The error is from a create, an attach or a detach, which the driver's controller makes.
     FromController,
 }
 

@@ -58,7 +58,7 @@ fn case(circumstance: Circumstance) -> &'static str {
         Circumstance::IsUnscheduled => "Before scheduling",
         Circumstance::BypassedScheduler => "With nodeName",
         Circumstance::RolloutRejected => "If mountguard rejected a rollout",
-        Circumstance::FromController => "For a create or an attach",
+        Circumstance::FromController => "For a create, an attach or a detach",
     }
 }
 

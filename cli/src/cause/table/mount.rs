@@ -35,7 +35,7 @@ causes! {
                 .run("kubectl mountguard calls --volume {volume}"),
             FIND_NODE_PLUGIN.unless(&[FromController]),
             FIND_CONTROLLER.given(FromController),
-            step("Restart that pod, which drops the call.")
+            step("Restart the pod that has the first call, which drops it.")
                 .only_if("what it waited for is repaired, and it is not running mkfs or fsck"),
         ],
     }
