@@ -57,8 +57,9 @@ static LOG_SUBJECTS: [(Kind, Pattern); 2] = [
 #[derive(Default)]
 pub(super) struct Pastes {
     pods: Vec<Pod>,
-    /// Claims that were described, with or without events.
+    /// Claims that were described as pending, with or without events.
     claims: Vec<Id>,
+    bound_claims: Vec<Id>,
     messages: Vec<(Option<Id>, Message)>,
 }
 
@@ -67,6 +68,7 @@ pub(super) struct Pastes {
 struct Described {
     kind: Option<Kind>,
     is_settled: bool,
+    status: String,
     pod: Pod,
 }
 
@@ -84,7 +86,10 @@ impl Described {
             "Node" if !value.starts_with('<') => {
                 pod.spec.node_name = value.split('/').next().unwrap_or_default().into();
             }
-            "Status" if pod.status.phase.is_empty() => pod.set_summary(value),
+            "Status" if self.status.is_empty() => {
+                self.status = value.into();
+                pod.set_summary(value);
+            }
             "ClaimName" => pod.spec.volumes.push(PodVolume::for_claim("", value)),
             "Controlled By" | "Controllers" => {
                 let (kind, name) = value.split_once('/').unwrap_or_default();
@@ -145,11 +150,13 @@ impl Pastes {
     fn finish(&mut self, described: Option<Described>) {
         match described {
             Some(Described { kind: Some(Kind::Pod), pod, .. }) => self.pods.push(pod),
-            Some(Described { kind: Some(kind @ Kind::PersistentVolumeClaim), pod, .. })
-                if pod.status.phase == "Pending" =>
-            {
-                self.claims.push(pod.metadata.id(kind));
-            }
+            Some(Described {
+                kind: Some(kind @ Kind::PersistentVolumeClaim), pod, status, ..
+            }) => match &*status {
+                "Pending" => self.claims.push(pod.metadata.id(kind)),
+                "Bound" => self.bound_claims.push(pod.metadata.id(kind)),
+                _ => {}
+            },
             _ => {}
         }
     }
@@ -179,6 +186,7 @@ impl Pastes {
                 snapshot.sketches.insert(id);
             }
         }
+        snapshot.described_claims.extend(self.claims.iter().cloned().chain(self.bound_claims));
         for claim in self.claims {
             snapshot.messages.entry(claim).or_default();
         }

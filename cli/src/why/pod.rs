@@ -26,6 +26,7 @@ const ATTACH_SECONDS: i64 = 60;
 pub(super) fn examine(case: &mut Case, pod: &Pod, timeline: Option<&Timeline>) {
     note_facts(case, pod);
     hear(case, pod);
+    forget_a_claim_that_came_late(case, pod);
     let is_sketch = case.snapshot.sketches.contains(&pod.id());
     if pod.is_stuck() && !pod.has_mounted() {
         duplicate_claims(case, pod);
@@ -126,6 +127,16 @@ fn hear(case: &mut Case, pod: &Pod) {
                 format!("{}: {}", message.origin, excerpt(&message.text)),
             );
         }
+    }
+}
+
+/// A pod that was created a moment before its claim keeps the scheduler's event about that.
+fn forget_a_claim_that_came_late(case: &mut Case, pod: &Pod) {
+    let snapshot = case.snapshot;
+    let missed = case.clue(&CLAIM_NOT_FOUND).and_then(|clue| clue.facts.get(Fact::Claim));
+    let id = |name| Id::new(Kind::PersistentVolumeClaim, &pod.metadata.namespace, name);
+    if missed.is_some_and(|name| snapshot.has_claim(&id(name))) {
+        case.take(&CLAIM_NOT_FOUND);
     }
 }
 

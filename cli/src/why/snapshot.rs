@@ -52,6 +52,8 @@ pub(super) struct Snapshot {
     pub loose: Vec<Message>,
     /// What is known only from pasted text, so that nothing follows from a field's absence.
     pub sketches: HashSet<Id>,
+    /// The claims that pasted text shows to exist.
+    pub described_claims: HashSet<Id>,
 
     /// From the sidecars, by the volume's name.
     pub steps: HashMap<String, Vec<Step>>,
@@ -187,6 +189,14 @@ impl Snapshot {
         } else {
             Strength::Faint
         })
+    }
+
+    /// Whether the claim is known to exist, and not to be on its way out.
+    pub(super) fn has_claim(&self, id: &Id) -> bool {
+        match self.claims.get(id) {
+            Some(claim) => claim.metadata.deletion_timestamp.is_none(),
+            None => self.described_claims.contains(id),
+        }
     }
 
     /// Whether at least this many seconds have passed since then.

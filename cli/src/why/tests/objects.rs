@@ -199,6 +199,15 @@ fn follows_the_chain_to_the_broken_link() {
 }
 
 #[test]
+fn a_claim_that_came_after_its_pod_is_missing_only_once_it_is_deleted() {
+    let missed = r#"0/2 nodes are available: persistentvolumeclaim "data" not found."#;
+    let world = || pending().event("Pod/new", "FailedScheduling", missed);
+    assert_eq!(answers(&world().ask(None)), "pod/new no-storage-class");
+    let deleted = world().with(CLAIM, "data", json!({"metadata": {"deletionTimestamp": at(1)}}));
+    assert_eq!(deleted.ask(None).diagnoses[0].cause, "claim-not-found");
+}
+
+#[test]
 fn events_of_an_earlier_pod_of_that_name_do_not_count() {
     let world = || {
         World::new().attached("b", true).event(

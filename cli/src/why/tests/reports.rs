@@ -118,6 +118,25 @@ fn a_refused_retry_leads_to_the_pod_that_has_the_first_call() {
 }
 
 #[test]
+fn a_claim_that_is_described_is_not_missing() {
+    let handed_over = "Normal Provisioning 9m disk External provisioner is provisioning volume for claim \"shop/data\"";
+    for (namespace, status, event, expected) in [
+        ("shop", "Pending", handed_over, "provisioner-not-responding"),
+        ("shop", "Bound", "", "unknown"),
+        ("shop", "Terminating (lasts 5m)", "", "claim-not-found"),
+        ("bank", "Pending", "", "claim-not-found"),
+    ] {
+        let report = ask(format!(
+            "Name: db\nNamespace: shop\nNode: <none>\nStatus: Pending\nClaimName: data\nEvents:\n\
+             Warning FailedScheduling 9m default-scheduler 0/2 nodes are available: persistentvolumeclaim \"data\" not found.\n\
+             Name: data\nNamespace: {namespace}\nStorageClass: fast\nStatus: {status}\nEvents:\n{event}"
+        ));
+        let of_pod = report.diagnoses.iter().find(|it| it.object == "pod/db").unwrap();
+        assert_eq!(of_pod.cause, expected, "{namespace} {status}");
+    }
+}
+
+#[test]
 fn young_pods_do_not_make_a_node_sick() {
     for (age, is_sick) in [("2s", false), ("2m5s", true)] {
         let rows = (0..3).map(|n| {
