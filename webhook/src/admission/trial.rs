@@ -17,8 +17,7 @@ use super::facts::Facts;
 use super::{Admission, Undecided};
 use crate::reservation::{Book, Entry, LIFETIME};
 
-/// A pod is normally stored within this time of its admission.
-const WAIT_FOR_STORAGE: Duration = Duration::from_millis(700);
+const MAX_WAIT_FOR_STORAGE: Duration = Duration::from_secs(5);
 const MAX_HOLDERS_READ_AT_ONCE: usize = 8;
 
 pub(super) struct Trial<'a> {
@@ -224,8 +223,7 @@ impl<'a> Trial<'a> {
             Some((source.clone(), book.entries.iter().find(is_holders)?.since.clone()))
         });
         let booked: Vec<_> = booked.collect();
-        // Running out of time here would fail open, on a volume that we know to be reserved.
-        let patience = WAIT_FOR_STORAGE.min(self.deadline.duration_since(Instant::now()) / 2);
+        let patience = patience(self.deadline.duration_since(Instant::now()));
         if let Some((_, since)) = booked.first()
             && self.admission.api.sees_stored(holder, since, patience).await
         {
@@ -251,5 +249,23 @@ impl<'a> Trial<'a> {
 
     fn is_stored(&self, holder: &Consumer) -> bool {
         self.cluster().pod(&holder.name).is_some_and(|stored| stored.uid == holder.uid)
+    }
+}
+
+/// How long to look for a reserved pod. Running out of time would fail open, on a volume that we
+/// know to be reserved. Giving up early would reject on behalf of a pod that may be gone.
+fn patience(remaining: Duration) -> Duration {
+    MAX_WAIT_FOR_STORAGE.min(remaining / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_longer_timeout_buys_a_longer_look() {
+        for (remaining, expected) in [(0, 0), (1500, 750), (7500, 3750), (22_500, 5000)] {
+            assert_eq!(patience(Duration::from_millis(remaining)).as_millis(), expected);
+        }
     }
 }

@@ -32,7 +32,7 @@ const TURNSTILES: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEPS_IN_FLIGHT: usize = 4;
 /// How long a write that no review is waiting for may take.
-const CHORE_TIMEOUT: Duration = Duration::from_secs(5);
+const CHORE_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(crate) struct Leases {
