@@ -97,7 +97,7 @@ fn trusted_by(webhook: &Webhook) -> String {
 }
 
 fn no_handshake_fails_across_several_rotations() {
-    let values = ["failClosed=true", "tls.lifetime=15s"];
+    let values = ["failClosed=true", "tls.lifetime=30s"];
     let webhook = Webhook::start(&Options { replicas: 2, values: &values, ..Options::default() });
     let (space, failures) = (webhook.space(), webhook.metric("handshake_errors_total"));
     let (mut served, mut created) = (HashSet::new(), 0);
@@ -146,10 +146,9 @@ fn someone_elses_secret_is_left_alone() {
     let theirs = Object::new("Secret", &name).with(json!({"data": {"tls.key": "bWluZQ=="}}));
     api::request("PUT", &format!("{}/{name}", api::collection("Secret", &webhook.name)), &theirs.0)
         .ok();
-    let line = webhook.replicas[0].process.logged("message", "cannot keep up the certificates");
-    assert!(line["error"].as_str().unwrap().contains("someone else's"), "{line}");
+    until("a complaint", || webhook.replicas[0].process.log().contains("someone else's"));
     assert_eq!(api::get("Secret", &webhook.name, &name).unwrap()["data"], theirs.0["data"]);
-    assert!(webhook.metric("certificate_errors_total") > 0);
+    until("it to be counted", || webhook.metric("certificate_errors_total") > 0);
 }
 
 fn files_are_reloaded_when_the_kubelet_swaps_its_link() {

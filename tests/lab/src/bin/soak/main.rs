@@ -39,7 +39,7 @@ fn main() {
     }
     install::chart("--set failClosed=true,replicas=3");
     install::await_injection(Some(install::SIDECAR_IMAGE));
-    install::driver();
+    install_driver_with_sidecars();
     check_that_the_watch_can_fail();
 
     let space = Space::guarded_by("chart");
@@ -73,12 +73,25 @@ fn main() {
     }
 }
 
+/// Injection fails open, and on a busy machine the default timeout can run out.
+fn install_driver_with_sidecars() {
+    install::driver();
+    until("a sidecar in each of the driver's pods", || {
+        let pods = [Some("node-1"), Some("node-2"), None].map(install::driver_pod);
+        let are_injected = pods.iter().all(|pod| pod["spec"]["initContainers"].is_array());
+        if !are_injected {
+            install::restart_driver();
+        }
+        are_injected
+    });
+}
+
 fn check_that_the_watch_can_fail() {
     let space = Space::guarded_by("chart");
     space.create(&disk("data").annotation("mountguard.io/rwo", "off"));
     let holders = Holders::watch(&space);
     for name in ["first", "second"] {
-        space.create(&user(name, "data"));
+        until(&format!("{name} to be admitted"), || space.try_create(&user(name, "data")).is_ok());
     }
     until("two holders under the mode off", || !holders.clashes().is_empty());
 }

@@ -35,14 +35,17 @@ fn assert_follows_setting(space: &Space, fails_closed: bool, name: &str, cause: 
 
 fn with_the_api_server_away_the_failure_setting_decides() {
     for fails_closed in [false, true] {
-        let values = [&*format!("failClosed={fails_closed}"), "timeoutSeconds=6"];
+        let space = held(Space::unguarded());
+        space.create(&claim("free"));
+        // The answer on a silent link has a quarter of this to arrive.
+        let values = [&*format!("failClosed={fails_closed}"), "timeoutSeconds=20"];
         let webhook = Webhook::start(&Options {
             values: &values,
             link: Some(Link::Open),
             ..Options::default()
         });
-        let space = held(webhook.space());
-        space.create(&claim("free"));
+        space.label(GUARD, &webhook.name);
+        webhook.await_called(&space);
         for (link, name, cause) in
             [(Link::Cut, "cut", "cannot reach"), (Link::Silent, "silent", "did not answer in time")]
         {

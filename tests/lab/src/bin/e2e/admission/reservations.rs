@@ -1,9 +1,11 @@
 //! Reservations.
 
+use std::time::Duration;
+
 use mountguard_lab::api;
 use mountguard_lab::forwarder::Link;
 use mountguard_lab::objects::{Object, claim, unplaced};
-use mountguard_lab::wait::until;
+use mountguard_lab::wait::{eventually, eventually_within, until};
 use serde_json::json;
 
 use super::{burst, fail_closed_behind_a_link};
@@ -47,7 +49,11 @@ fn a_dry_run_reserves_nothing() {
     space.dry_run(&unplaced("first", "data")).ok();
     assert_eq!(WEBHOOK.reserved(&space), [""; 0]);
     space.create(&unplaced("second", "data"));
-    assert!(space.dry_run(&unplaced("first", "data")).rejection().contains("\"second\""));
+    // It takes no Lease, so it learns of the holder only from the index.
+    let refused = eventually("the index to have the holder", || {
+        Some(space.dry_run(&unplaced("first", "data"))).filter(|it| !it.is_ok())
+    });
+    assert!(refused.rejection().contains("\"second\""));
 }
 
 fn a_rejected_pod_keeps_no_reservation() {
@@ -65,6 +71,11 @@ fn a_rejected_pod_keeps_no_reservation() {
         let losers: Vec<_> =
             names.iter().zip(&replies).filter(|(_, reply)| !reply.is_ok()).map(|it| it.0).collect();
         assert_eq!(losers.len(), 7);
+        // Sooner than they would expire.
+        eventually_within(Duration::from_secs(20), "the losers to give back", || {
+            let reserved = WEBHOOK.reserved(&space);
+            losers.iter().all(|loser| !reserved.contains(loser)).then_some(())
+        });
         for own in losers {
             space.create(&unplaced(&format!("{own}-next"), own));
         }

@@ -20,7 +20,8 @@ crate::tests! {
 pub(crate) fn post(replica: &Replica, route: &str, flags: &str, body: &str) -> String {
     let curl =
         "curl --silent --insecure --noproxy '*' --data-binary @- --write-out '\n%{http_code}'";
-    try_sh_with(&format!("{curl} {flags} https://{}/{route}", replica.address), body).stdout
+    let url = format!("https://{}/{route}?timeout=30s", replica.address);
+    try_sh_with(&format!("{curl} {flags} '{url}'"), body).stdout
 }
 
 pub(crate) fn review(namespace: &str, pod: &Object) -> Value {

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use mountguard_lab::api;
 use mountguard_lab::install::{self, DRIVER, NAMESPACE};
 use mountguard_lab::objects::{claim, disk, pod, unplaced};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::wait::until;
+use mountguard_lab::{api, lab};
 
 use crate::plugin::ask;
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
@@ -103,10 +103,13 @@ fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
 fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     let space = installed();
     set_chart("--set failClosed=false,timeoutSeconds=2");
-    space.create_at_once(&[claim("reserved"), disk("data")]);
+    space.create(&disk("data"));
     until("a Lease", || {
-        space.try_create(&unplaced("holder", "reserved")).code > 0
-            && !api::list("Lease", NAMESPACE, "").is_empty()
+        // One that is admitted unchecked reserves nothing, so each try has a claim of its own.
+        let name = lab::unique("holder");
+        space.create(&claim(&name));
+        space.try_create(&unplaced(&name, &name));
+        !api::list("Lease", NAMESPACE, "").is_empty()
     });
 
     sh(&format!("kubectl -n {NAMESPACE} scale deployment/mountguard --replicas 0"));
