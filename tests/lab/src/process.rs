@@ -99,11 +99,13 @@ impl Process {
     /// Waits for a JSON line that has this field with this value.
     #[track_caller]
     pub fn logged(&self, field: &str, value: &str) -> Value {
-        eventually(&format!("{field}={value} in {}", self.log.display()), || {
-            self.log()
-                .lines()
-                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-                .find(|line| line[field] == value)
+        self.logged_such(&format!("{field}={value}"), |line| line[field] == value)
+    }
+
+    #[track_caller]
+    pub fn logged_such(&self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually(&format!("{what} in {}", self.log.display()), || {
+            self.log().lines().filter_map(|line| serde_json::from_str(line).ok()).find(&is_wanted)
         })
     }
 

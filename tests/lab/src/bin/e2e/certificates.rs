@@ -146,7 +146,11 @@ fn someone_elses_secret_is_left_alone() {
     let theirs = Object::new("Secret", &name).with(json!({"data": {"tls.key": "bWluZQ=="}}));
     api::request("PUT", &format!("{}/{name}", api::collection("Secret", &webhook.name)), &theirs.0)
         .ok();
-    until("a complaint", || webhook.replicas[0].process.log().contains("someone else's"));
+    // An earlier line may be about rights that had yet to apply.
+    webhook.replicas[0].process.logged_such("a complaint", |line| {
+        line["message"] == "cannot keep up the certificates"
+            && line["error"].as_str().unwrap().contains("someone else's")
+    });
     assert_eq!(api::get("Secret", &webhook.name, &name).unwrap()["data"], theirs.0["data"]);
     until("it to be counted", || webhook.metric("certificate_errors_total") > 0);
 }
