@@ -57,8 +57,8 @@ static LOG_SUBJECTS: [(Kind, Pattern); 2] = [
 #[derive(Default)]
 pub(super) struct Pastes {
     pods: Vec<Pod>,
-    /// Claims that were described as pending, with or without events.
-    claims: Vec<Id>,
+    /// As described, with or without events.
+    pending_claims: Vec<Id>,
     bound_claims: Vec<Id>,
     messages: Vec<(Option<Id>, Message)>,
 }
@@ -153,7 +153,7 @@ impl Pastes {
             Some(Described {
                 kind: Some(kind @ Kind::PersistentVolumeClaim), pod, status, ..
             }) => match &*status {
-                "Pending" => self.claims.push(pod.metadata.id(kind)),
+                "Pending" => self.pending_claims.push(pod.metadata.id(kind)),
                 "Bound" => self.bound_claims.push(pod.metadata.id(kind)),
                 _ => {}
             },
@@ -164,7 +164,7 @@ impl Pastes {
     /// Adds what was read to the objects that are already there, which know better.
     pub(super) fn add_to(self, snapshot: &mut Snapshot) {
         // One paste may give the namespace that another leaves out.
-        let pasted = self.pods.iter().map(Pod::id).chain(self.claims.iter().cloned());
+        let pasted = self.pods.iter().map(Pod::id).chain(self.pending_claims.iter().cloned());
         let known = snapshot.pods.keys().chain(snapshot.claims.keys()).cloned().chain(pasted);
         let namespaces: HashMap<_, _> = known
             .chain(self.messages.iter().filter_map(|(id, _)| id.clone()))
@@ -186,8 +186,10 @@ impl Pastes {
                 snapshot.sketches.insert(id);
             }
         }
-        snapshot.described_claims.extend(self.claims.iter().cloned().chain(self.bound_claims));
-        for claim in self.claims {
+        snapshot
+            .described_claims
+            .extend(self.pending_claims.iter().cloned().chain(self.bound_claims));
+        for claim in self.pending_claims {
             snapshot.messages.entry(claim).or_default();
         }
         for (subject, message) in self.messages {

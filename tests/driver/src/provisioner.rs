@@ -52,13 +52,13 @@ async fn provision(claim: Arc<PersistentVolumeClaim>, mut clients: Clients) -> a
         claim.namespace().unwrap_or_default(),
         claim.name_any()
     );
-    report(&clients.kube, &claim, EventType::Normal, "Provisioning", note).await?;
+    report(&clients.kube, &claim, EventType::Normal, "Provisioning", &note).await?;
     let created = match clients.driver.create_volume(with_timeout(request)).await {
         Ok(reply) => reply.into_inner().volume.context("no volume in the reply")?,
         Err(status) => {
             let note = describe(&status);
-            report(&clients.kube, &claim, EventType::Warning, "ProvisioningFailed", note).await?;
-            bail!(describe(&status));
+            report(&clients.kube, &claim, EventType::Warning, "ProvisioningFailed", &note).await?;
+            bail!(note);
         }
     };
     let source = CSIPersistentVolumeSource {
@@ -95,12 +95,12 @@ async fn report(
     claim: &PersistentVolumeClaim,
     type_: EventType,
     reason: &str,
-    note: String,
+    note: &str,
 ) -> kube::Result<()> {
     let event = Event {
         type_,
         reason: reason.into(),
-        note: Some(note),
+        note: Some(note.into()),
         action: "Provision".into(),
         secondary: None,
     };

@@ -157,6 +157,12 @@ impl Webhook {
         Space::guarded_by(&self.name)
     }
 
+    /// Takes over a namespace that was filled before this webhook started.
+    pub fn guard(&self, space: &Space) {
+        space.label(GUARD, &self.name);
+        self.await_called(space);
+    }
+
     pub fn set_link(&self, link: Link) {
         self.uplink.as_ref().unwrap().0.set(link);
     }

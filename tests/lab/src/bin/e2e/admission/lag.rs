@@ -4,7 +4,7 @@ use mountguard_lab::api;
 use mountguard_lab::forwarder::Link;
 use mountguard_lab::objects::{claim, unplaced};
 use mountguard_lab::paper::{self, PaperNode};
-use mountguard_lab::space::{GUARD, Space};
+use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
 use mountguard_lab::webhook::Webhook;
 use serde_json::json;
@@ -21,8 +21,7 @@ crate::tests! {
 /// Guards the namespace with an index that knows it as it is now, and is trusted for 20 s more.
 fn freeze(space: &Space) -> Webhook {
     let webhook = fail_closed_behind_a_link();
-    space.label(GUARD, &webhook.name);
-    webhook.await_called(space);
+    webhook.guard(space);
     webhook.set_link(Link::WatchesFrozen);
     webhook
 }

@@ -44,8 +44,7 @@ fn with_the_api_server_away_the_failure_setting_decides() {
             link: Some(Link::Open),
             ..Options::default()
         });
-        space.label(GUARD, &webhook.name);
-        webhook.await_called(&space);
+        webhook.guard(&space);
         for (link, name, cause) in
             [(Link::Cut, "cut", "cannot reach"), (Link::Silent, "silent", "did not answer in time")]
         {

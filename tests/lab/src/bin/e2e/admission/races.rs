@@ -2,7 +2,7 @@
 
 use mountguard_lab::api::Reply;
 use mountguard_lab::objects::{Object, claim, pod, unplaced};
-use mountguard_lab::space::{GUARD, Space};
+use mountguard_lab::space::Space;
 use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
@@ -92,8 +92,7 @@ fn one_wins_a_disk_with_several_names() {
     }
     // Only the index leads from a disk back to its claims. Replicas that start now have them all.
     let webhook = Webhook::start(&Options { replicas: 2, ..Options::default() });
-    space.label(GUARD, &webhook.name);
-    webhook.await_called(&space);
+    webhook.guard(&space);
     for round in 0..10 {
         let (id, claims) = (disk(round), claims(round));
         let inline = json!({"awsElasticBlockStore": {"volumeID": id}});
