@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use tonic::Code;
 
 use crate::{

@@ -10,7 +10,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use crate::{
     call::Call,

@@ -13,7 +13,7 @@ mod sightings;
 use std::{mem, time::Duration};
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
 use self::{

@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use mountguard_policy::device;
+use mountguard_device as device;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

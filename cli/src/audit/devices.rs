@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use super::{Finding, FindingKind};
 use crate::object::{Attachment, Id, Kind};

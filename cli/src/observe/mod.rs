@@ -9,7 +9,7 @@ use std::io;
 use anstyle::Style;
 use futures::stream::{self, LocalBoxStream, StreamExt};
 use kube::api::ListParams;
-use mountguard_policy::device::same_volume;
+use mountguard_device::same_volume;
 use mountguard_proto::v1::watch_response::Event;
 use mountguard_proto::v1::{WatchRequest, WatchResponse};
 use serde::Serialize;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use mountguard_proto::csi;
 use prost::{DecodeError, Message};
 

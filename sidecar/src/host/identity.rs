@@ -4,7 +4,7 @@
 
 use std::{fmt, path::Path};
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use crate::text::Text;
 

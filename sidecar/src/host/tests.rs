@@ -1,6 +1,6 @@
 use std::fs;
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use proptest::{collection::vec, prelude::*};
 
 use super::{

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use super::{
     Ledger,

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
 use super::{

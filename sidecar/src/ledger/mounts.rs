@@ -2,7 +2,7 @@
 
 use hashlink::LinkedHashMap;
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
 use crate::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
 use crate::text::{Text, VolumeId};

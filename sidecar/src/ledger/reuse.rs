@@ -6,7 +6,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use super::{
     names::{Hold, Place},

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use super::{
     Ledger,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use mountguard_proto::v1;
 
 use crate::{

@@ -1,6 +1,6 @@
 //! How each driver names its volumes and devices, and where it mounts them.
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 
 use super::machine::{Disk, Machine};
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{env, fs, ops::Range, process::Command};
 
-use mountguard_policy::device::DeviceName;
+use mountguard_device::DeviceName;
 use tonic::Code;
 
 use crate::{
