@@ -3,9 +3,9 @@
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::cluster::Access;
+use crate::connection::Access;
 use crate::output::Format;
-use crate::{audit, inject, observe, why};
+use crate::{audit, calls, inject, sidecars, why};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,9 +39,9 @@ pub(crate) enum Command {
     /// Show the modes in force, the sidecars, and what an uninstall has left
     Status,
     /// List the CSI calls that the sidecars have seen
-    Calls(observe::calls::Args),
+    Calls(calls::Args),
     /// List which volume holds each device name on each node
-    Devices(observe::Args),
+    Devices(sidecars::Args),
     /// Print a CSI driver's manifests with the sidecar added, or removed
     Inject(Box<inject::Args>),
     /// Print a shell's completion script for kubectl-mountguard

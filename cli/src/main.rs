@@ -1,21 +1,21 @@
 //! `kubectl mountguard`: gather evidence, diagnose, render. It only reads.
 //!
-//! [`input`] reads files, [`cluster`] the API server and [`sidecar`] the sidecars. The commands
-//! decide from the plain values that those return, and everything is printed through [`output`].
+//! [`input`] reads files, and [`connection`] the API server and the sidecars. Everything is printed
+//! through [`output`].
 
 mod args;
 mod audit;
-mod cause;
-mod cluster;
+mod calls;
 mod complete;
+mod connection;
+mod devices;
 mod inject;
 mod input;
-mod object;
-mod observe;
+mod manifest;
 mod output;
-mod pattern;
-mod sidecar;
+mod sidecars;
 mod status;
+mod table;
 mod why;
 mod yaml;
 
@@ -57,8 +57,8 @@ async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode>
         Command::Why(args) => why::run(&args, &access, printer).await?,
         Command::Audit(args) => return audit::run(&args, &access, printer).await,
         Command::Status => status::run(&access, printer).await?,
-        Command::Calls(args) => observe::calls::run(&args, &access, printer).await?,
-        Command::Devices(args) => observe::devices::run(&args, &access, printer).await?,
+        Command::Calls(args) => calls::run(&args, &access, printer).await?,
+        Command::Devices(args) => devices::run(&args, &access, printer).await?,
         Command::Inject(args) => inject::run(&args, printer)?,
         Command::Completion { shell } => complete::script(shell)?,
     }

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 
 use axum::http::{StatusCode, Uri};
+use mountguard_fixtures::recorded::assert_as_recorded;
 use serde_json::{Value, json};
 
 struct Ran {
@@ -23,7 +24,8 @@ fn run(args: &[&str], stdin: &str) -> Ran {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    // It may end before it has read anything.
+    drop(child.stdin.take().unwrap().write_all(stdin.as_bytes()));
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
@@ -64,6 +66,29 @@ fn each_example_gets_its_cause() {
     assert_eq!(std::fs::read_dir(folder).unwrap().count(), examples.len());
     for (file, expected) in examples {
         assert_eq!(causes(&format!("{folder}/{file}")), [expected], "{file}");
+    }
+}
+
+#[test]
+fn every_answer_is_as_recorded() {
+    let here = env!("CARGO_MANIFEST_DIR");
+    for (command, file) in [
+        ("why", "../examples/rollout.yaml"),
+        ("why", "../examples/slow-start.yaml"),
+        ("why", "../examples/missing-device.txt"),
+        ("audit", "../examples/rollout.yaml"),
+        ("audit", "tests/manifests/workloads.yaml"),
+        ("inject --image sidecar:1", "tests/manifests/driver.yaml"),
+    ] {
+        let input = std::fs::read_to_string(format!("{here}/{file}")).unwrap();
+        let said = ["text", "json"].map(|format| {
+            let line = format!("{command} -f - -o {format}");
+            let Ran { code, stdout, stderr } = run(&Vec::from_iter(line.split(' ')), &input);
+            format!("$ {line}\n{stdout}{stderr}exit {}\n", code.unwrap())
+        });
+        let (command, file) =
+            (command.split(' ').next().unwrap(), file.rsplit(['/', '.']).nth(1).unwrap());
+        assert_as_recorded(format!("{here}/tests/recorded/{command}-{file}.txt"), &said.concat());
     }
 }
 

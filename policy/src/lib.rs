@@ -1,8 +1,36 @@
 //! mountguard's rules, as pure functions of plain values.
 //!
-//! Nothing here reads a clock, a file or the network, so every caller gets the same verdict from the
-//! same facts.
+//! Objects are read into a [`ClusterView`], and three sets of rules ask it questions: [`sharing`] of
+//! a new pod's volumes, [`ownership`] of their files, and [`workload`]s that would collide with
+//! themselves. [`inject`] puts the sidecar in a driver's pod.
+//!
+//! Nothing here reads a clock, a file or the network, so the same facts give the same verdict.
+#![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
-mod kubernetes;
+mod consumer;
+mod facts;
+mod fix;
+mod groups;
+mod guarded;
+pub mod inject;
+mod nodes;
+pub mod ownership;
+mod patch;
+mod placement;
+pub mod settings;
+pub mod sharing;
+mod source;
+#[cfg(test)]
+mod testing;
+mod view;
+mod warning;
+pub mod workload;
 
-pub use kubernetes::*;
+pub use self::consumer::Consumer;
+pub use self::facts::{ClaimFacts, VolumeFacts};
+pub use self::fix::Fix;
+pub use self::patch::Mutation;
+pub use self::settings::Settings;
+pub use self::source::{Disk, VolumeSource};
+pub use self::view::ClusterView;
+pub use self::warning::Warning;

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use clap::{ArgAction, Parser};
 use jiff::SignedDuration;
+use mountguard_cluster::Owner;
+use mountguard_model::{is_object_name, parse_namespace};
 use mountguard_policy::Settings;
-use mountguard_policy::settings::{NETWORK_DRIVERS, Ownership, Rollout, Rwo, Selinux};
-
-use crate::owner::Owner;
+use mountguard_policy::settings::{Mode, NETWORK_DRIVERS, Ownership, Rollout, Rwo, Selinux};
 
 /// Rejects a second pod on a ReadWriteOnce claim, and spares pods the ownership walk.
 ///
@@ -26,7 +26,7 @@ pub(crate) struct Args {
     pub admin_listen: SocketAddr,
 
     /// The namespace for the webhook's own objects
-    #[arg(long, value_name = "NS", value_parser = namespace)]
+    #[arg(long, value_name = "NS", value_parser = parse_namespace)]
     pub namespace: String,
 
     /// The Deployment in that namespace with which those objects are to be deleted
@@ -66,19 +66,19 @@ pub(crate) struct Args {
     pub client_ca_file: Option<PathBuf>,
 
     /// For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rwo)]
+    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rwo, value_parser = Rwo::parse)]
     rwo: Rwo,
 
     /// For a pod with fsGroup: on-root-mismatch, supplemental-groups or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().ownership)]
+    #[arg(long, value_name = "MODE", default_value_t = Settings::default().ownership, value_parser = Ownership::parse)]
     ownership: Ownership,
 
     /// For SELinux relabelling: mount-option or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().selinux)]
+    #[arg(long, value_name = "MODE", default_value_t = Settings::default().selinux, value_parser = Selinux::parse)]
     selinux: Selinux,
 
     /// For a Deployment that would hang in a rollout: recreate or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rollout)]
+    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rollout, value_parser = Rollout::parse)]
     rollout: Rollout,
 
     /// Whether mountguard.io annotations on claims count
@@ -155,13 +155,6 @@ fn lifetime(text: &str) -> Result<Duration, &'static str> {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    let valid = crate::api::is_name(text).then(|| text.to_owned());
+    let valid = is_object_name(text).then(|| text.to_owned());
     valid.ok_or("a name has up to 253 lower-case letters, digits, dashes and dots")
-}
-
-fn namespace(text: &str) -> Result<String, &'static str> {
-    let is_valid = crate::api::is_name(text) && text.len() <= 63 && !text.contains('.');
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
 }

@@ -8,32 +8,27 @@
 //! ```
 
 mod admission;
-mod api;
+mod answer;
 mod args;
-mod events;
-mod index;
 mod metrics;
-mod owner;
-mod reservation;
+mod review;
 mod server;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
+use jiff::Timestamp;
 use mountguard_certs::{Files, Manager, Tls};
+use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Store};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::admission::{Admission, Injection};
-use crate::api::Api;
+use crate::admission::{Admission, Context, Injection};
 use crate::args::Args;
-use crate::events::Events;
-use crate::index::Index;
 use crate::metrics::Metrics;
-use crate::reservation::Leases;
 use crate::server::Https;
 
 /// glibc's took a sixth of each review's time.
@@ -63,10 +58,10 @@ async fn run(args: Args) -> anyhow::Result<()> {
     let identity = args.tls_cert_file.clone().zip(args.tls_key_file.clone());
     let files = Files::load(identity, args.client_ca_file.clone(), &tls)?;
     let injection = args.inject_config.as_deref().map(Injection::read).transpose()?;
-    let metrics = Arc::new(Metrics::new());
-    let api = Api::new(api::connect().await?, &args.namespace, metrics.clone());
-    let owner = owner::follow(&api, args.owner_deployment.clone());
-    let manager = Manager::new(api.client.clone(), args.certificates(owner.clone()), tls.clone())?;
+    let client = Client::for_server().await?;
+    let metrics = Arc::new(Metrics::new(&client));
+    let owner = client.follow_owner(&args.namespace, args.owner_deployment.clone());
+    let manager = Manager::new(client.kube.clone(), args.certificates(owner.clone()), tls.clone())?;
     let listener = server::bind("--listen", args.listen).await?;
     let admin_listener = server::bind("--admin-listen", args.admin_listen).await?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
@@ -96,23 +91,21 @@ async fn run(args: Args) -> anyhow::Result<()> {
     }
     tokio::spawn(files.follow(tls.clone(), count_error));
 
-    let index = Index::watch(&api);
+    let index = Index::watch(&client, Store::default());
+    let leases = Leases::watch(client.clone(), &args.namespace, owner, Timestamp::now);
     let admission = Admission {
-        leases: Leases::watch(api.clone(), owner),
-        events: Events::start(api.client.clone(), metrics.clone()),
-        index: index.clone(),
-        metrics: metrics.clone(),
+        events: Events::start(client.clone(), "Admit"),
+        features: FeatureProbe::new(client.clone(), &args.namespace),
+        context: Context { settings, client, index: index.clone(), leases },
         fail_closed: args.fail_closed,
         injection: injection.unwrap_or_default(),
-        settings,
-        api,
     };
 
     let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
     let https = Https { tls: tls.clone(), failures: metrics.handshake_errors.clone() };
-    let admin = server::admin_routes(index, tls, metrics, leaving.clone());
+    let admin = server::admin_routes(index, tls, metrics.clone(), leaving.clone());
     tokio::spawn(server::serve(admin_listener, None, admin, CancellationToken::new()));
-    let reviews = server::review_routes(admission, &leaving);
+    let reviews = server::review_routes(admission, &metrics, &leaving);
     let serving = tokio::spawn(server::serve(listener, Some(https), reviews, stop.clone()));
 
     let delay = tokio::select! {

@@ -3,22 +3,22 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use mountguard_device::DeviceName;
+use mountguard_model::{Kind, ObjectRef, Text, VolumeAttachment, shell_word};
 
-use super::{Finding, FindingKind};
-use crate::object::{Attachment, Id, Kind};
-use crate::output::shell_word;
+use super::finding::{Finding, FindingKind};
 
-pub(super) fn conflicts(attachments: &[Attachment]) -> Vec<Finding> {
+pub(super) fn conflicts(attachments: &[VolumeAttachment]) -> Vec<Finding> {
     let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
-    for Attachment { metadata, spec, status } in attachments.iter().filter(|it| it.status.attached)
+    for VolumeAttachment { metadata, spec, status } in
+        attachments.iter().filter(|it| it.status.attached)
     {
-        let context = |key: &str| status.attachment_metadata.get(key).map(String::as_str);
+        let context = |key: &str| status.attachment_metadata.get(key).map(Text::as_str);
         let Some(name) = DeviceName::from_publish_context(context) else { continue };
         let volume = match spec.source.persistent_volume_name.as_str() {
             "" => metadata.id(Kind::VolumeAttachment).to_string(),
             volume => format!("pv/{volume}"),
         };
-        let state = if metadata.deletion_timestamp.is_some() { " (being detached)" } else { "" };
+        let state = if metadata.is_terminating() { " (being detached)" } else { "" };
         holders
             .entry((&spec.node_name, &spec.attacher, name))
             .or_default()
@@ -27,13 +27,10 @@ pub(super) fn conflicts(attachments: &[Attachment]) -> Vec<Finding> {
     let contested = holders.into_iter().filter(|(_, volumes)| volumes.len() > 1);
     contested
         .map(|((node, driver, name), volumes)| {
-            let text = format!(
-                "{driver} gave {name} to {}, so a pod may mount the wrong disk.\n\
-                 Fix: keep new pods off the node, and see at the provider which disk has that name: kubectl cordon {}",
-                Vec::from_iter(volumes).join(" and "),
-                shell_word(node),
-            );
-            Finding::new(FindingKind::DeviceNameConflict, &Id::new(Kind::Node, "", node), &text)
+let volumes = Vec::from_iter(volumes).join(" and ");
+            let text = format!("{driver} gave {name} to {volumes}, so a pod may mount the wrong disk.");
+            let fix = format!("keep new pods off the node, and see at the provider which disk has that name: kubectl cordon {}", shell_word(node));
+            Finding::new(FindingKind::DeviceNameConflict, &ObjectRef::new(Kind::Node, "", node), &text).with_fix(&fix)
         })
         .collect()
 }

@@ -3,74 +3,78 @@
 use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
-use mountguard_policy::object::{Object, Pod};
+use mountguard_model::{
+    Kind, Object, ObjectMeta, ObjectRef, Pod, PodStatus, Reference, Volume, Workload,
+};
 use mountguard_policy::ownership::{self, Features};
-use mountguard_policy::{Cluster, Consumer, Mutation, Settings, sharing, workload};
+use mountguard_policy::{ClusterView, Consumer, Mutation, Settings, Warning, sharing, workload};
 
-use super::inventory::{Inventory, Maker};
-use super::{Finding, FindingKind, Webhook};
-use crate::object::{Id, Kind};
+use super::finding::{Finding, FindingKind};
+use super::inventory::Inventory;
 
 const MAX_MISSING_CLAIMS_NAMED: usize = 5;
 
-struct Trial<'a> {
-    cluster: &'a mut Cluster,
+struct Replay<'a> {
+    cluster: &'a mut ClusterView,
     settings: Settings,
     now: Timestamp,
     findings: &'a mut Vec<Finding>,
     /// The workloads, and the pods that have none, whose pods were judged.
-    judged: HashSet<Id>,
+    judged: HashSet<ObjectRef>,
     /// Those that already have a verdict, which their other pods would only repeat.
-    reported: HashSet<Id>,
+    reported: HashSet<ObjectRef>,
 }
 
 /// Returns how many workloads it looked at.
 pub(super) fn judge(
     inventory: &mut Inventory,
-    webhook: &Webhook,
+    settings: Settings,
+    exempt_namespaces: &[String],
     now: Timestamp,
     findings: &mut Vec<Finding>,
 ) -> usize {
     let Inventory { cluster, pods, workloads, unread, .. } = inventory;
-    let is_exempt = |id: &Id| webhook.exempt_namespaces.contains(&id.namespace);
+    let is_exempt = |id: &ObjectRef| exempt_namespaces.iter().any(|it| *it == id.namespace);
     // A CronJob speaks for its Jobs.
-    let makers = workloads.iter().filter(|(id, maker)| {
-        !is_exempt(id) && !maker.facts.is_over() && maker.facts.metadata.owner().is_none()
+    let authored = workloads.iter().filter(|(id, object)| {
+        !is_exempt(id) && !object.is_over() && object.metadata.owner().is_none()
     });
-    let mut makers: Vec<_> = makers.collect();
+    let mut authored: Vec<_> = authored.collect();
     // What runs all the time has its volumes first.
-    makers.sort_by_key(|(id, _)| id.kind >= Kind::Job);
-    pods.sort_by_key(|pod| (!pod.facts.has_mounted(), pod.facts.metadata.creation_timestamp));
+    authored.sort_by_key(|(id, _)| id.kind >= Kind::Job);
+    pods.sort_by_key(|pod| (!pod.has_mounted(), pod.metadata.creation_timestamp));
 
     let (judged, reported) = (HashSet::new(), HashSet::new());
-    let mut trial =
-        Trial { cluster, settings: webhook.settings(), now, findings, judged, reported };
+    let mut replay = Replay { cluster, settings, now, findings, judged, reported };
     let mut missing = BTreeSet::new();
-    for (id, maker) in &makers {
-        trial.workload(id, maker);
-        let template = workload::template(&maker.workload);
+    for (id, object) in &authored {
+        replay.workload(id, object);
+        let template = workload::template(object);
         missing.extend(
             template
                 .claims()
-                .filter(|claim| trial.cluster.claim_uid(claim).is_none())
+                .filter(|claim| replay.cluster.claim_uid(claim).is_none())
                 .map(ToString::to_string),
         );
     }
-    for pod in &*pods {
-        let id = pod.facts.workload().unwrap_or_else(|| pod.facts.id());
+    for pod in pods.drain(..) {
+        let id = pod.workload().unwrap_or_else(|| pod.id());
         // Only a template can show that a node was its author's choice and not the scheduler's.
-        let was_placed = pod.facts.metadata.owner().is_some()
+        let was_placed = pod.metadata.owner().is_some()
             && id.kind != Kind::DaemonSet
-            && !workloads.get(&id).is_some_and(|maker| maker.sets_node_name);
+            && !workloads
+                .get(&id)
+                .is_some_and(|object| object.template_spec().template.node().is_some());
         if !is_exempt(&id) {
-            trial.pod(&id, if was_placed { &pod.unplaced } else { &pod.stored });
+            replay.pod(&id, &if was_placed { unscheduled(&pod) } else { pod.clone() });
         }
-        trial.cluster.apply(Object::Pod(pod.stored.clone()));
+        replay.cluster.apply(Object::Pod(Box::new(pod)));
     }
-    for (id, maker) in makers {
+    for (id, object) in authored {
         // A CronJob's pod is not there most of the time, so it keeps nobody out.
-        if !trial.judged.contains(id) && trial.pod(id, &maker.pod) && id.kind != Kind::CronJob {
-            trial.cluster.apply(Object::Pod(maker.pod.clone()));
+        let pod = first_pod(object);
+        if !replay.judged.contains(id) && replay.pod(id, &pod) && id.kind != Kind::CronJob {
+            replay.cluster.apply(Object::Pod(Box::new(pod)));
         }
     }
 
@@ -83,31 +87,25 @@ pub(super) fn judge(
             names.join(", ")
         ));
     }
-    trial.judged.len()
+    replay.judged.len()
 }
 
-impl Trial<'_> {
-    fn workload(&mut self, id: &Id, maker: &Maker) {
-        let mutation = workload::mutate(&maker.workload, self.cluster, &self.settings);
+impl Replay<'_> {
+    fn workload(&mut self, id: &ObjectRef, object: &Workload) {
+        let mutation = workload::mutate(object, self.cluster, &self.settings);
         if !mutation.patch.is_empty() {
-            self.findings.push(Finding::new(
-                FindingKind::Changed,
-                id,
-                &mutation.warnings.join("\n"),
-            ));
-            return;
+            let changes = Vec::from_iter(mutation.warnings.iter().map(Warning::to_string));
+            return self.findings.push(Finding::new(FindingKind::Changed, id, &changes.join("\n")));
         }
-        let mut warnings = workload::check(&maker.workload, self.cluster, &self.settings);
-        // The last two lines are the problem and its fix, if there is one.
-        if warnings.last().is_some_and(|last| last.starts_with("Fix: ")) {
-            let problem = warnings.split_off(warnings.len().saturating_sub(2));
-            self.findings.push(Finding::new(FindingKind::WillHang, id, &problem.join("\n")));
-        }
+        let (collision, warnings) = workload::check(object, self.cluster, &self.settings);
+        self.findings.extend(
+            collision.map(|it| Finding::new(FindingKind::WillHang, id, &it).with_fix(&it.fix)),
+        );
         self.warn(id, warnings.iter().chain(&mutation.warnings));
     }
 
     /// Whether the pod is admitted.
-    fn pod(&mut self, id: &Id, pod: &Pod) -> bool {
+    fn pod(&mut self, id: &ObjectRef, pod: &Pod) -> bool {
         if self.judged.insert(id.clone()) {
             // Whether the cluster has that feature gate is for the webhook to find out.
             let mutation = ownership::mutate(
@@ -124,24 +122,46 @@ impl Trial<'_> {
         if self.reported.contains(id) {
             return true;
         }
-        let mut verdict =
+        let verdict =
             sharing::judge(&Consumer::new(pod), self.cluster, &[], &self.settings, self.now);
         if !verdict.conflicts.is_empty() || !verdict.warnings.is_empty() {
             self.reported.insert(id.clone());
         }
         for conflict in &verdict.conflicts {
             let kind = if conflict.rejects { FindingKind::Rejected } else { FindingKind::Warned };
-            self.findings.push(Finding::new(kind, id, &conflict.message));
-            verdict.warnings.retain(|warning| !conflict.message.contains(warning));
+            self.findings.push(Finding::new(kind, id, conflict).with_fix(&conflict.fix));
         }
         self.warn(id, &verdict.warnings);
         verdict.rejection().is_none()
     }
 
-    fn warn<'w>(&mut self, id: &Id, warnings: impl IntoIterator<Item = &'w String>) {
+    fn warn<'w>(&mut self, id: &ObjectRef, warnings: impl IntoIterator<Item = &'w Warning>) {
         self.findings
             .extend(warnings.into_iter().map(|text| Finding::new(FindingKind::Warned, id, text)));
     }
+}
+
+/// As it was before the scheduler gave it a node.
+fn unscheduled(pod: &Pod) -> Pod {
+    let mut pod = Pod { status: PodStatus::default(), ..pod.clone() };
+    pod.spec.node_name.clear();
+    pod
+}
+
+/// A pod as the workload would make one.
+fn first_pod(workload: &Workload) -> Pod {
+    let (Workload { kind, metadata, .. }, mut pod) = (workload, workload.template());
+    let suffix = if *kind == Kind::StatefulSet { "0".into() } else { format!("<{kind}>") };
+    let name = format!("{}-{suffix}", metadata.name);
+    for claim in &workload.template_spec().volume_claim_templates {
+        let volume = &claim.metadata.name;
+        pod.spec.volumes.push(Volume::for_claim(volume, &format!("{volume}-{name}")));
+    }
+    let kind = if *kind == Kind::CronJob { Kind::Job } else { *kind }.name().into();
+    let owner =
+        Reference { kind, name: metadata.name.clone(), controller: true, ..Reference::default() };
+    pod.metadata = ObjectMeta { name: name.into(), owner_references: vec![owner], ..pod.metadata };
+    pod
 }
 
 /// A pod's patch, in words.

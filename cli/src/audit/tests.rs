@@ -45,7 +45,7 @@ fn findings(flags: &str, documents: &[String]) -> String {
     else {
         panic!("not an audit")
     };
-    let source = Source::new("in", documents.join("\n---\n").into()).unwrap();
+    let source = Source::new("in", documents.join("\n---\n").as_bytes()).unwrap();
     let report = audit(offline(&[source], None).unwrap(), &args.webhook);
     let each = report.findings.iter().map(|it| format!("{} {}", it.object, <&str>::from(it.kind)));
     each.chain(report.unread).collect::<Vec<_>>().join(", ")

@@ -1,6 +1,7 @@
 //! The flags that stand in for the chart's `sidecar` values.
 
 use anyhow::ensure;
+use mountguard_model::DriverPod;
 use mountguard_policy::inject::{Driver, Profile, Role, Sidecar};
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde_json::Value;
@@ -78,18 +79,17 @@ impl Options {
     }
 
     /// What the flags leave open is guessed from the pod.
-    pub(super) fn driver(&self, template: &Value) -> anyhow::Result<Driver> {
-        let pod = super::understood(template)?;
-        let profile = self.profile.unwrap_or_else(|| Profile::of(&pod));
+    pub(super) fn driver(&self, pod: &DriverPod, containers: &Value) -> anyhow::Result<Driver> {
+        let profile = self.profile.unwrap_or_else(|| Profile::of(pod));
         // Programs that are not drivers take an `--endpoint` too.
         let is_guess = profile == Profile::Generic && self.profile.is_none();
         ensure!(
-            !is_guess || template["spec"]["containers"].to_string().to_lowercase().contains("csi"),
+            !is_guess || containers.to_string().to_lowercase().contains("csi"),
             "its containers do not mention CSI. If it is a driver, pass --profile generic"
         );
         Ok(Driver {
             profile,
-            role: self.role.unwrap_or_else(|| Role::of(&pod)),
+            role: self.role.unwrap_or_else(|| Role::of(pod)),
             container: self.container.clone(),
             endpoint_flag: self.endpoint_flag.clone(),
             endpoint_env: self.endpoint_env.clone(),

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::num::NonZero;
 use std::thread;
 
+use regex::regex;
 use serde_json::Value;
 
-use super::manifest::{self, Flaw, Take};
-use crate::pattern::{Pattern, pattern};
+use crate::manifest::{self, ParseError, Take};
 
 const BATCH_BYTES: usize = 256 << 10;
 /// Above the largest object that Kubernetes stores.
@@ -17,17 +17,12 @@ const MAX_THREADS: usize = 16;
 /// As deep as the main thread's, which the parser's limit on nesting is made for.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Up to the first item. It is repeated before every batch.
-static HEAD: Pattern = pattern!(r"\A(?:(?:apiVersion|kind): [\w./]{1,64}\n){0,2}items:\n");
-/// A line that is neither the start of an item nor inside one.
-static END: Pattern = pattern!(r"\n(?:[^- \t\n#]|-[^ \t\n])");
-
 /// Gives the same objects and the same errors as [`manifest::yaml`].
-pub(super) fn yaml(text: &str, take: Take) -> Result<(), Flaw> {
+pub(super) fn yaml(text: &str, take: Take) -> Result<(), ParseError> {
     read(text, BATCH_BYTES, take)
 }
 
-fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), Flaw> {
+fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), ParseError> {
     let mut taken = 0_usize;
     let take_and_count = &mut |object| take(object).map(|()| taken += 1);
     if text.len() > batch_bytes && in_parallel(text, batch_bytes, take_and_count).is_some() {
@@ -43,7 +38,9 @@ fn read(text: &str, batch_bytes: usize, take: Take) -> Result<(), Flaw> {
 
 /// Stops at the first trouble of any kind.
 fn in_parallel(text: &str, batch_bytes: usize, take: Take) -> Option<()> {
-    let (head, items) = text.split_at(HEAD.find(text)?.end());
+    // Up to the first item. It is repeated before every batch.
+    let head = regex!(r"\A(?:(?:apiVersion|kind): [\w./]{1,64}\n){0,2}items:\n");
+    let (head, items) = text.split_at(head.find(text)?.end());
     let parse = |batch: &str| {
         if batch.len() > MAX_BATCH_BYTES {
             return None;
@@ -72,7 +69,9 @@ fn in_parallel(text: &str, batch_bytes: usize, take: Take) -> Option<()> {
 
 /// Cuts before items. Whatever follows the list stays with the last batch.
 fn batches(items: &str, batch_bytes: usize) -> impl Iterator<Item = &str> {
-    let list = &items[..END.find(items).map_or(items.len(), |end| end.start())];
+    // A line that is neither the start of an item nor inside one.
+    let end = regex!(r"\n(?:[^- \t\n#]|-[^ \t\n])").find(items);
+    let list = &items[..end.map_or(items.len(), |end| end.start())];
     let mut start = 0;
     let cuts = list.match_indices("\n- ").map(|(line_end, _)| line_end + 1);
     cuts.chain([items.len()]).filter_map(move |cut| {
@@ -108,14 +107,14 @@ mod tests {
         "\u{2003}subjects:\n",
     ];
 
-    fn outcome(read: impl FnOnce(Take) -> Result<(), Flaw>) -> Result<Vec<Value>, String> {
+    fn outcome(read: impl FnOnce(Take) -> Result<(), ParseError>) -> Result<Vec<Value>, String> {
         let mut objects = Vec::new();
         let ended = read(&mut |object| {
             ensure!(object["kind"] != "Refused", "refused");
             objects.push(object);
             Ok(())
         });
-        ended.map(|()| objects).map_err(|flaw| flaw.locate("in", 1).to_string())
+        ended.map(|()| objects).map_err(|error| error.locate("in", 1).to_string())
     }
 
     #[test]

@@ -1,22 +1,19 @@
 //! Cuts a file at fences, prompts and `---`, and tells manifests from other text.
 
-use crate::pattern::{Pattern, pattern};
+use std::sync::LazyLock;
+
+use regex::{Regex, regex};
 
 /// A line that belongs to neither of its neighbours. Deeper indentation means a YAML block scalar.
-static DIVIDER: Pattern = pattern!(
+#[allow(clippy::unwrap_used, reason = "the pattern is part of the program")]
+static DIVIDER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(concat!(
     r"(?m)^(?: {0,3}(?:```|~~~)[\w-]*[ \t]*$|(?:---|\.\.\.)(?:[ \t]+#.*|[ \t]*)$",
     r"|(?:\(\S+\) )?(?:PS [^>\n]*>|[A-Z]:\\[^>\n]*>|\[[^\]\n]*\] ?[$#]|[\w.-]+@[^$#%\n]*[$#%]|[\w.~/-]* ?[$%❯➜>])",
     r" *(?:sudo )?(?:(?:kubectl|oc|k|helm|kustomize|cat|type|journalctl|microk8s|k3s)\b.*)?$",
     r"|(?:kubectl|oc) (?:get|describe|logs|events|-).*$)",
-);
-static JSON_START: Pattern =
-    pattern!(r#"(?m)^ {0,4}(?:\[\s*)?\{\s*"(?:apiVersion|kind|items|metadata)""#);
-static YAML_START: Pattern = pattern!(r#"(?m)^ *(?:- |\{ *)?["']?[a-z][a-zA-Z]*["']?:(?: |$)"#);
-static YAML_PROOF: Pattern = pattern!(
-    r#"(?m)^[ \t]*(?:- |\{ *)?["']?(?:apiVersion|kind)["']?:[ \t]+["']?[\w./-]+["']?(?:[ \t]*$|,|[ \t]+#)"#
-);
-/// `kubectl describe` may quote a manifest in an annotation.
-static DESCRIBED: Pattern = pattern!(r"(?m)^(?:Name|Events):\s");
+)).unwrap()
+});
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Syntax {
@@ -44,10 +41,16 @@ pub(super) fn parts(text: &str) -> impl Iterator<Item = Part<'_>> {
 
 /// What stands before a manifest, and the manifest.
 fn tell_apart(text: &str) -> [(Syntax, &str); 2] {
-    let json = JSON_START.find(text).map(|found| found.start());
+    let json = regex!(r#"(?m)^ {0,4}(?:\[\s*)?\{\s*"(?:apiVersion|kind|items|metadata)""#)
+        .find(text)
+        .map(|found| found.start());
     let is_json = json.is_some_and(|start| text[..start].trim().is_empty())
         || text.trim_start().starts_with("{\n") && text.contains("\"apiVersion\"");
-    let yaml = || YAML_PROOF.find(text).and(YAML_START.find(text)).map(|found| found.start());
+    let yaml_start = || regex!(r#"(?m)^ *(?:- |\{ *)?["']?[a-z][a-zA-Z]*["']?:(?: |$)"#).find(text);
+    let has_kind = regex!(
+        r#"(?m)^[ \t]*(?:- |\{ *)?["']?(?:apiVersion|kind)["']?:[ \t]+["']?[\w./-]+["']?(?:[ \t]*$|,|[ \t]+#)"#
+    );
+    let yaml = || has_kind.find(text).and_then(|_| yaml_start()).map(|found| found.start());
     let (syntax, start) = match (is_json, json) {
         (true, _) => (Syntax::Json, 0),
         (false, None) => (Syntax::Yaml, yaml().unwrap_or(text.len())),
@@ -56,6 +59,8 @@ fn tell_apart(text: &str) -> [(Syntax, &str); 2] {
             _ => (Syntax::Json, json),
         },
     };
-    let start = if DESCRIBED.is_match(&text[..start]) { text.len() } else { start };
+    // `kubectl describe` may quote a manifest in an annotation.
+    let is_described = regex!(r"(?m)^(?:Name|Events):\s").is_match(&text[..start]);
+    let start = if is_described { text.len() } else { start };
     [(Syntax::Text, &text[..start]), (syntax, &text[start..])]
 }

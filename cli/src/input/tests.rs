@@ -10,7 +10,7 @@ const POD: &str = "apiVersion: v1\nkind: Pod\nmetadata:\n  name: a\n";
 /// Each object as `Kind/name`, and each text as `text@line`.
 fn pieces(bytes: impl Into<Vec<u8>>) -> Result<String, String> {
     let mut found = Vec::new();
-    let source = Source::new("in", bytes.into()).map_err(|error| error.to_string())?;
+    let source = Source::new("in", &bytes.into()).map_err(|error| error.to_string())?;
     let outcome = source.pieces(|piece| {
         found.push(match piece {
             Piece::Object(it) => {
@@ -54,11 +54,17 @@ fn decodes_what_windows_and_terminals_save() {
         marked.clone().into_bytes(),
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        crlf.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        POD.replace("kind", "^[[1;34mkind^[[0m").into_bytes(),
+        format!("\x1b]0;a title that was cut\n{POD}").into_bytes(),
         POD.replace("kind", "\x1b[1;34mkind\x1b[0m").into_bytes(),
     ] {
         assert_eq!(pieces(bytes).as_deref(), Ok("Pod/a"));
     }
+    let unmarked: Vec<_> = crlf.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(
+        pieces(unmarked).unwrap_err(),
+        "in:1: this is not text. Unpack it, or save it as UTF-8"
+    );
 }
 
 #[test]

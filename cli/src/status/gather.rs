@@ -1,29 +1,25 @@
 //! Reads mountguard's own objects, as far as the caller's rights go.
 
-use kube::api::ListParams;
-use kube::core::Request;
+use mountguard_cluster::Query;
+use mountguard_model::{PartialObject, Pod, RoleBinding, WebhookConfiguration, Workload};
 use mountguard_policy::inject;
 use serde::de::DeserializeOwned;
 
-use crate::cluster::{Connection, Refused};
-use crate::object::install::{Binding, Configuration, Deployment, Named};
-use crate::object::{Pod, typed};
+use crate::connection::Connection;
 
 /// Where the install instructions put it.
 const USUAL_NAMESPACE: &str = "mountguard";
-const ADMISSION: &str = "apis/admissionregistration.k8s.io/v1";
-pub(super) const MUTATING: &str = "mutatingwebhookconfiguration";
-pub(super) const VALIDATING: &str = "validatingwebhookconfiguration";
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 #[derive(Default)]
-pub(super) struct Sightings {
-    pub deployments: Listing<Deployment>,
-    pub mutating: Listing<Configuration>,
-    pub validating: Listing<Configuration>,
-    pub namespaces: Listing<Named>,
-    pub bindings: Listing<Binding>,
-    pub leases: Listing<Named>,
-    pub secrets: Listing<Named>,
+pub(super) struct Objects {
+    pub deployments: Listing<Workload>,
+    pub mutating: Listing<WebhookConfiguration>,
+    pub validating: Listing<WebhookConfiguration>,
+    pub namespaces: Listing<PartialObject>,
+    pub bindings: Listing<RoleBinding>,
+    pub leases: Listing<PartialObject>,
+    pub secrets: Listing<PartialObject>,
     pub pods: Listing<Pod>,
     pub unread: Vec<String>,
 }
@@ -54,21 +50,21 @@ impl Reach {
 }
 
 /// `home` is the namespace to try where the whole cluster is refused.
-pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Result<Sightings> {
+pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Result<Objects> {
     let mut reader = Reader { cluster, unread: Vec::new() };
     let home = Some(home.unwrap_or(USUAL_NAMESPACE));
     let (chart, webhook) =
         ("app.kubernetes.io/name=mountguard", "app.kubernetes.io/managed-by=mountguard");
-    let (rbac, coordination) = ("apis/rbac.authorization.k8s.io/v1", "apis/coordination.k8s.io/v1");
-    Ok(Sightings {
-        deployments: reader.list("apis/apps/v1", "deployment", chart, home).await?,
-        mutating: reader.list(ADMISSION, MUTATING, "", None).await?,
-        validating: reader.list(ADMISSION, VALIDATING, "", None).await?,
-        namespaces: reader.list("api/v1", "namespace", "", None).await?,
-        bindings: reader.list(rbac, "rolebinding", "", home).await?,
-        leases: reader.list(coordination, "lease", "mountguard.io/reservation", home).await?,
-        secrets: reader.list("api/v1", "secret", webhook, home).await?,
-        pods: reader.list("api/v1", "pod", inject::LABEL, home).await?,
+    let (rbac, coordination) = ("rbac.authorization.k8s.io/v1", "coordination.k8s.io/v1");
+    Ok(Objects {
+        deployments: reader.list("apps/v1", "deployments", chart, home).await?,
+        mutating: reader.list(ADMISSION, "mutatingwebhookconfigurations", "", None).await?,
+        validating: reader.list(ADMISSION, "validatingwebhookconfigurations", "", None).await?,
+        namespaces: reader.list("v1", "namespaces", "", None).await?,
+        bindings: reader.list(rbac, "rolebindings", "", home).await?,
+        leases: reader.list(coordination, "leases", "mountguard.io/reservation", home).await?,
+        secrets: reader.list("v1", "secrets", webhook, home).await?,
+        pods: reader.list("v1", "pods", inject::LABEL, home).await?,
         unread: reader.unread,
     })
 }
@@ -81,32 +77,27 @@ struct Reader<'a> {
 impl Reader<'_> {
     async fn list<T: DeserializeOwned>(
         &mut self,
-        api: &str,
-        kind: &str,
+        api_version: &'static str,
+        plural: &'static str,
         labels: &str,
         home: Option<&str>,
     ) -> anyhow::Result<Listing<T>> {
-        let at = async |path: String| {
-            // A Secret's data never leaves the API server.
-            let ask = if kind == "secret" { Request::list_metadata } else { Request::list };
-            let (mut items, filter) = (Vec::new(), ListParams::default().labels(labels));
-            let take = |item| typed(&item).map(|item| items.push(item));
-            match self.cluster.pages(&path, ask, filter, take).await {
-                Ok(()) => anyhow::Ok(Ok(items)),
-                Err(error) => Ok(Err(error.downcast::<Refused>()?)),
-            }
-        };
-        let refusal = match at(format!("/{api}/{kind}s")).await? {
+        let everywhere = Query { api_version, plural, labels, ..Query::default() };
+        let cluster = self.cluster;
+        let refusal = match cluster.client.list(everywhere).await {
             Ok(items) => return Ok(Listing { items, reach: Reach::Everywhere }),
-            Err(refusal) => refusal,
+            Err(error) => cluster.refusal(error)?,
         };
-        if let Some(home) = home
-            && let Ok(items) = at(format!("/{api}/namespaces/{home}/{kind}s")).await?
-        {
-            self.unread.push(format!("could not list {kind}s outside {home}: {refusal}"));
-            return Ok(Listing { items, reach: Reach::Only(home.into()) });
+        if let Some(home) = home {
+            match cluster.client.list(Query { namespace: home, ..everywhere }).await {
+                Ok(items) => {
+                    self.unread.push(format!("could not list {plural} outside {home}: {refusal}"));
+                    return Ok(Listing { items, reach: Reach::Only(home.into()) });
+                }
+                Err(error) => drop(cluster.refusal(error)?),
+            }
         }
-        self.unread.push(format!("could not list {kind}s: {refusal}"));
+        self.unread.push(format!("could not list {plural}: {refusal}"));
         Ok(Listing { items: Vec::new(), reach: Reach::Nowhere })
     }
 }

@@ -3,9 +3,11 @@
 use std::io;
 
 use anstyle::Style;
+use mountguard_model::shell_word;
 
 use super::report::{Install, Report};
-use crate::output::{BAD, BOLD, CAUTION, GOOD, PLAIN, Printer, Table, or_dash, shell_word};
+use crate::output::{BAD, BOLD, CAUTION, GOOD, PLAIN, Printer};
+use crate::table::{Table, or_dash};
 
 pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
     match report.installed {
@@ -18,7 +20,7 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
 
     let overrides = report.overrides.iter().map(|it| {
         let remark = if it.valid { "" } else { " (not valid, so ignored)" };
-        (it.valid, vec![it.namespace.clone(), it.mode.into(), format!("{}{remark}", it.value)])
+        (it.valid, vec![it.namespace.to_string(), it.mode.into(), format!("{}{remark}", it.value)])
     });
     table(printer, "Namespace labels", &["NAMESPACE", "MODE", "VALUE"], overrides)?;
 
@@ -36,7 +38,7 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
 
     let leftovers = report.leftovers.iter();
     let rows =
-        leftovers.map(|it| (false, [&it.namespace, &it.object, it.effect].map(or_dash).into()));
+        leftovers.map(|it| (false, [&*it.namespace, &it.object, it.effect].map(or_dash).into()));
     table(printer, "Left behind", &["NAMESPACE", "OBJECT", "EFFECT"], rows)
 }
 

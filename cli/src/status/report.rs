@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use mountguard_policy::settings::{Ownership, Rollout, Rwo, Selinux};
+use mountguard_model::{
+    LabelSelector, ObjectMeta, Operator, PartialObject, Pod, Requirement, RoleBinding, Text,
+    Webhook, WebhookConfiguration, Workload,
+};
+use mountguard_policy::settings::{Mode, Ownership, Rollout, Rwo, Selinux};
 use mountguard_policy::{Settings, inject};
 use serde::Serialize;
 
-use super::gather::{MUTATING, Reach, Sightings, VALIDATING};
-use crate::object::install::{Binding, Configuration, Deployment, Named, Webhook};
-use crate::object::{Metadata, Pod};
+use super::gather::{Objects, Reach};
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -23,11 +25,11 @@ pub(super) struct Report {
 
 #[derive(Serialize)]
 pub(super) struct Install {
-    pub name: String,
-    pub namespace: String,
-    pub version: String,
-    pub replicas: u32,
-    pub ready_replicas: u32,
+    pub name: Text,
+    pub namespace: Text,
+    pub version: Text,
+    pub replicas: i64,
+    pub ready_replicas: i64,
     /// Some replicas still run with earlier modes.
     pub rolling_out: bool,
     pub modes: BTreeMap<&'static str, String>,
@@ -37,47 +39,47 @@ pub(super) struct Install {
     pub switched_off: Option<bool>,
     /// The role binding that switches it off.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub switch: Option<String>,
+    pub switch: Option<Text>,
 }
 
 #[derive(Serialize)]
 pub(super) struct Entry {
-    pub name: String,
-    pub failure_policy: String,
+    pub name: Text,
+    pub failure_policy: Text,
     pub namespace_selector: String,
 }
 
 /// A namespace's label that chooses a mode.
 #[derive(Serialize)]
 pub(super) struct Override {
-    pub namespace: String,
+    pub namespace: Text,
     pub mode: &'static str,
-    pub value: String,
+    pub value: Text,
     /// The webhook passes over one that is not.
     pub valid: bool,
 }
 
 #[derive(Serialize)]
 pub(super) struct Sidecar {
-    pub namespace: String,
-    pub pod: String,
-    pub node: String,
-    pub role: String,
-    pub image: String,
-    pub version: String,
+    pub namespace: Text,
+    pub pod: Text,
+    pub node: Text,
+    pub role: Text,
+    pub image: Text,
+    pub version: Text,
     pub ready: bool,
 }
 
 #[derive(Serialize)]
 pub(super) struct Leftover {
     pub object: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub namespace: String,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub namespace: Text,
     pub effect: &'static str,
 }
 
 impl Report {
-    pub(super) fn new(seen: &Sightings) -> Self {
+    pub(super) fn new(seen: &Objects) -> Self {
         let installs: Vec<_> =
             seen.deployments.items.iter().filter_map(|it| Install::of(it, seen)).collect();
         let is_sure = !installs.is_empty() || seen.deployments.reach == Reach::Everywhere;
@@ -93,7 +95,8 @@ impl Report {
 }
 
 impl Install {
-    fn of(Deployment { metadata, spec, status }: &Deployment, seen: &Sightings) -> Option<Self> {
+    fn of(Workload { metadata, spec, status, .. }: &Workload, seen: &Objects) -> Option<Self> {
+        let status = status.clone().unwrap_or_default();
         let webhook = spec.template.spec.containers.iter().find(|it| it.name == "webhook")?;
         let Settings { rwo, ownership, selinux, rollout, claim_annotations, .. } =
             Settings::default();
@@ -120,7 +123,7 @@ impl Install {
             name: metadata.name.clone(),
             namespace: metadata.namespace.clone(),
             version: version(&webhook.image).into(),
-            replicas: spec.replicas,
+            replicas: spec.replicas.unwrap_or_default(),
             ready_replicas: status.ready_replicas,
             rolling_out: status.updated_replicas < status.replicas,
             modes: modes.into(),
@@ -136,7 +139,7 @@ impl Entry {
         Self {
             name: webhook.name.clone(),
             failure_policy: webhook.failure_policy.clone(),
-            namespace_selector: webhook.namespace_selector.spelled(),
+            namespace_selector: spelled(&webhook.namespace_selector),
         }
     }
 }
@@ -148,38 +151,54 @@ impl Sidecar {
             namespace: pod.metadata.namespace.clone(),
             pod: pod.metadata.name.clone(),
             node: pod.spec.node_name.clone(),
-            role: pod.metadata.labels.get(inject::LABEL)?.clone(),
+            role: pod.metadata.labels.get(inject::LABEL)?.into(),
             image: container.image.clone(),
             version: version(&container.image).into(),
-            ready: pod.containers().any(|it| it.name == inject::NAME && it.ready),
+            ready: pod.container_statuses().any(|it| it.name == inject::NAME && it.ready),
         })
     }
 }
 
-fn configurations(seen: &Sightings) -> impl Iterator<Item = (&'static str, &Configuration)> {
-    [(MUTATING, &seen.mutating), (VALIDATING, &seen.validating)]
-        .into_iter()
-        .flat_map(|(kind, listing)| listing.items.iter().map(move |it| (kind, it)))
+/// As `kubectl get -l` takes it.
+fn spelled(selector: &LabelSelector) -> String {
+    let labels = selector.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+    let rule = |Requirement { key, operator, values }: &_| match operator {
+        Operator::Exists => key.to_string(),
+        Operator::DoesNotExist => format!("!{key}"),
+        _ => format!("{key} {operator} ({})", values.join(",")),
+    };
+    labels.chain(selector.match_expressions.iter().map(rule)).collect::<Vec<_>>().join(",")
+}
+
+fn configurations(seen: &Objects) -> impl Iterator<Item = (&'static str, &WebhookConfiguration)> {
+    [
+        ("mutatingwebhookconfiguration", &seen.mutating),
+        ("validatingwebhookconfiguration", &seen.validating),
+    ]
+    .into_iter()
+    .flat_map(|(kind, listing)| listing.items.iter().map(move |it| (kind, it)))
 }
 
 /// The install that a binding switches off: it gives the role `NAME-off` to the account `NAME`.
-fn switched_by(binding: &Binding) -> Option<&str> {
+fn switched_by(binding: &RoleBinding) -> Option<&str> {
     let name = binding.role_ref.name.strip_suffix("-off").filter(|it| it.contains("mountguard"))?;
     let mut accounts = binding.subjects.iter().filter(|it| it.kind == "ServiceAccount");
     let home = &binding.metadata.namespace;
-    accounts.any(|it| it.name == name && ["", home].contains(&&*it.namespace)).then_some(name)
+    accounts
+        .any(|it| it.name == name && ["", home.as_str()].contains(&&*it.namespace))
+        .then_some(name)
 }
 
-fn overrides(Named { metadata }: &Named) -> impl Iterator<Item = Override> {
+fn overrides(PartialObject { metadata }: &PartialObject) -> impl Iterator<Item = Override> {
     metadata.labels.iter().filter_map(|(key, value)| {
         let (mode, valid) = match key.strip_prefix("mountguard.io/")? {
-            "rwo" => ("rwo", value.parse::<Rwo>().is_ok()),
-            "ownership" => ("ownership", value.parse::<Ownership>().is_ok()),
-            "selinux" => ("selinux", value.parse::<Selinux>().is_ok()),
-            "rollout" => ("rollout", value.parse::<Rollout>().is_ok()),
+            "rwo" => ("rwo", Rwo::parse(value).is_ok()),
+            "ownership" => ("ownership", Ownership::parse(value).is_ok()),
+            "selinux" => ("selinux", Selinux::parse(value).is_ok()),
+            "rollout" => ("rollout", Rollout::parse(value).is_ok()),
             _ => return None,
         };
-        Some(Override { namespace: metadata.name.clone(), mode, value: value.clone(), valid })
+        Some(Override { namespace: metadata.name.clone(), mode, value: value.into(), valid })
     })
 }
 
@@ -189,18 +208,18 @@ pub(super) fn version(image: &str) -> &str {
     name.rsplit_once(':').map(|(_, tag)| tag).filter(|tag| !tag.contains('/')).unwrap_or(digest)
 }
 
-fn leftovers(seen: &Sightings, installs: &[Install]) -> Vec<Leftover> {
+fn leftovers(seen: &Objects, installs: &[Install]) -> Vec<Leftover> {
     let is_vacant = |namespace: &str| {
         seen.deployments.reach.covers(namespace)
             && installs.iter().all(|install| install.namespace != namespace)
     };
     let mut found = Vec::new();
-    let mut add = |kind: &str, metadata: &Metadata, effect| {
+    let mut add = |kind: &str, metadata: &ObjectMeta, effect| {
         let (object, namespace) = (format!("{kind}/{}", metadata.name), metadata.namespace.clone());
         found.push(Leftover { object, namespace, effect });
     };
 
-    for (kind, Configuration { metadata, webhooks }) in configurations(seen) {
+    for (kind, WebhookConfiguration { metadata, webhooks }) in configurations(seen) {
         // An entry with a URL in place of a Service is served from outside the cluster.
         let is_orphan = |entry: &Webhook| {
             let namespace = &entry.client_config.service.namespace;
@@ -213,7 +232,7 @@ fn leftovers(seen: &Sightings, installs: &[Install]) -> Vec<Leftover> {
         }
     }
     let switches = seen.bindings.items.iter().filter(|it| switched_by(it).is_some());
-    for Binding { metadata, .. } in switches.filter(|it| is_vacant(&it.metadata.namespace)) {
+    for RoleBinding { metadata, .. } in switches.filter(|it| is_vacant(&it.metadata.namespace)) {
         add("rolebinding", metadata, "would switch a new install off");
     }
     for (kind, listing, effect) in [

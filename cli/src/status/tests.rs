@@ -1,13 +1,12 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::gather::{Listing, Reach, Sightings};
+use super::gather::{Listing, Objects, Reach};
 use super::report::{Report, version};
-use crate::object::typed;
 
 fn one<T: DeserializeOwned>(name: &str, mut object: Value) -> Listing<T> {
     json_patch::merge(&mut object, &json!({"metadata": {"name": name, "namespace": "guard"}}));
-    Listing { items: vec![typed(&object).unwrap()], reach: Reach::Everywhere }
+    Listing { items: vec![serde_json::from_value(object).unwrap()], reach: Reach::Everywhere }
 }
 
 fn switch(account: &str) -> Value {
@@ -15,7 +14,7 @@ fn switch(account: &str) -> Value {
     json!({"roleRef": {"name": "mountguard-off"}, "subjects": [subject]})
 }
 
-fn installed() -> Sightings {
+fn installed() -> Objects {
     let webhook = json!({"name": "webhook", "image": "w:1", "args": ["--rwo", "warn"]});
     let entry = json!({
         "name": "validate.mountguard.io",
@@ -28,7 +27,7 @@ fn installed() -> Sightings {
         "metadata": {"labels": {"mountguard.io/sidecar": "node"}},
         "spec": {"initContainers": [{"name": "mountguard-sidecar", "image": "s:2"}]},
     });
-    Sightings {
+    Objects {
         deployments: one(
             "mountguard",
             json!({"spec": {"template": {"spec": {"containers": [webhook]}}}}),
@@ -71,7 +70,7 @@ fn the_switch_counts_only_for_the_webhooks_account_and_where_it_can_be_seen() {
         (one("stop", switch("default")), Some(false)),
         (Listing { items: Vec::new(), reach: Reach::Only("shop".into()) }, None),
     ] {
-        let report = Report::new(&Sightings { bindings, ..installed() });
+        let report = Report::new(&Objects { bindings, ..installed() });
         assert_eq!(report.installs[0].switched_off, expected);
     }
 }
@@ -86,7 +85,7 @@ fn nothing_is_left_over_unless_the_webhook_is_known_to_be_gone() {
         (Reach::Nowhere, None, String::new()),
     ] {
         let deployments = Listing { items: Vec::new(), reach };
-        let report = Report::new(&Sightings { deployments, ..installed() });
+        let report = Report::new(&Objects { deployments, ..installed() });
         let objects: Vec<_> = report.leftovers.iter().map(|it| &*it.object).collect();
         assert_eq!((report.installed, objects.join(" ")), (is_installed, expected));
     }

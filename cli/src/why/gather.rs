@@ -1,71 +1,59 @@
-//! Fills a [`Snapshot`], from files or from a cluster and its sidecars.
+//! Fills an [`Index`], from files or from a cluster and its sidecars.
+//!
+//! Each way also returns notes on what it had to do without.
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{bail, ensure};
-use jiff::Timestamp;
-use mountguard_proto::v1::{GetVolumeRequest, ListFindingsRequest};
+use anyhow::{anyhow, bail, ensure};
+use futures::future::join_all;
+use mountguard_cluster::sidecar::Observed;
+use mountguard_cluster::{Query, Sidecar};
+use mountguard_diagnosis::{Index, KINDS, Pastes, Scope, provisioner};
+use mountguard_model::{Kind, ObjectRef, Pod, Text};
 
-use super::paste::Pastes;
-use super::snapshot::Snapshot;
-use super::{Scope, provisioner, report};
-use crate::cluster::{Connection, Refused};
+use crate::connection::Connection;
 use crate::input::{Piece, Source};
-use crate::object::{Id, Kind, Pod};
-use crate::sidecar::{self, Sidecar};
+use crate::manifest;
 
-pub(super) const KINDS: [Kind; 15] = [
-    Kind::Pod,
-    Kind::PersistentVolumeClaim,
-    Kind::Event,
-    Kind::Deployment,
-    Kind::ReplicaSet,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::PersistentVolume,
-    Kind::VolumeAttachment,
-    Kind::Node,
-    Kind::CSINode,
-    Kind::CSIDriver,
-    Kind::StorageClass,
-];
+const MAX_DRIVERS: usize = 8;
 const MAX_SIDECARS: usize = 128;
 const MAX_VOLUMES_PER_SIDECAR: usize = 64;
 
-pub(super) fn offline(sources: &[Source]) -> anyhow::Result<Snapshot> {
-    let (mut snapshot, mut pastes) = (Snapshot::default(), Pastes::default());
+/// Each claim that matters, and the nodes on which it does.
+type Claims = BTreeMap<ObjectRef, HashSet<Text>>;
+
+pub(super) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<String>)> {
+    let (mut index, mut pastes) = (Index::default(), Pastes::default());
     for source in sources {
-        source.pieces(|piece| match piece {
-            Piece::Object(object) => Kind::of(&object).map_or(Ok(()), |kind| {
-                snapshot.listed.insert(kind);
-                snapshot.add(kind, &object)
-            }),
-            Piece::Text(text, line) => {
-                pastes.read(&source.name, line, text);
-                Ok(())
+        source.pieces(|piece| {
+            match piece {
+                Piece::Object(object) => {
+                    let Some(kind) = manifest::kind_of(&object) else { return Ok(()) };
+                    index.mark_listed(kind);
+                    index.apply(manifest::parse(kind, object)?);
+                }
+                Piece::Text(text, line) => pastes.read(&source.name, line, text),
             }
+            Ok(())
         })?;
     }
-    snapshot.sort_messages();
-    pastes.add_to(&mut snapshot);
-    if snapshot.pods.values().any(Pod::is_stuck)
-        && snapshot.messages.is_empty()
-        && snapshot.loose.is_empty()
-    {
-        snapshot
-            .unread
-            .push("the input has no events, which is where most causes are named".into());
-    }
-    Ok(snapshot)
+    pastes.add_to(&mut index);
+    let note = "the input has no events, which is where most causes are named";
+    let unread = Vec::from_iter(index.lacks_messages().then(|| note.into()));
+    Ok((index, unread))
 }
 
-pub(super) async fn live(cluster: &Connection, scope: &Scope) -> anyhow::Result<Snapshot> {
-    let mut snapshot = Snapshot::live();
-    let refusals = cluster.survey(&KINDS, |kind, object| snapshot.add(kind, &object)).await?;
-    snapshot.listed.extend(KINDS.into_iter().filter(|kind| refusals.of(*kind).is_none()));
-    snapshot.unread = refusals.notes();
+pub(super) async fn from_cluster(
+    cluster: &Connection,
+    scope: &Scope,
+) -> anyhow::Result<(Index, Vec<String>)> {
+    let mut index = Index::live();
+    let refusals = cluster.list_all(&KINDS, |object| index.apply(object)).await?;
+    KINDS
+        .into_iter()
+        .filter(|kind| refusals.of(*kind).is_none())
+        .for_each(|it| index.mark_listed(it));
+    let mut unread = refusals.notes();
     if let Some(reason) = refusals.of(Kind::Pod) {
         ensure!(
             !scope.targets.is_empty(),
@@ -73,117 +61,110 @@ pub(super) async fn live(cluster: &Connection, scope: &Scope) -> anyhow::Result<
         );
     }
     // A role may allow `get` without `list`.
-    for target in scope.targets.iter().filter(|target| refusals.of(target.kind).is_some()) {
-        let id =
-            Id::new(target.kind, cluster.namespace.as_deref().unwrap_or_default(), &target.name);
-        match cluster.get(&id).await {
-            Ok(object) => snapshot.add(id.kind, &object)?,
-            Err(error) => bail!("could not read {id}: {error}"),
+    for ObjectRef { kind, name, .. } in
+        scope.targets.iter().filter(|it| refusals.of(it.kind).is_some())
+    {
+        let id = ObjectRef::new(*kind, cluster.namespace.as_deref().unwrap_or_default(), name);
+        let found = cluster.client.get(&id).await;
+        match found.map_err(|error| anyhow!("could not read {id}: {}", cluster.describe(error)))? {
+            Some(object) => index.apply(object),
+            None => bail!("could not read {id}: {} {name:?} not found", kind.plural()),
         }
     }
-    snapshot.sort_messages();
 
-    let subjects = report::subjects(&snapshot, scope);
-    let pods = subjects.iter().filter_map(|id| snapshot.pods.get(id));
-    // Each claim that matters, and the nodes on which it does.
-    let mut claims = BTreeMap::<Id, HashSet<String>>::new();
-    claims.extend(
-        subjects
-            .iter()
-            .filter(|id| snapshot.claims.contains_key(id))
-            .map(|id| (id.clone(), HashSet::new())),
-    );
-    for pod in pods {
-        for (_, claim) in pod.claims() {
-            claims.entry(claim).or_default().extend(pod.node().map(String::from));
+    let mut claims = Claims::new();
+    for id in scope.subjects(&index) {
+        if let Some(pod) = index.pod(&id) {
+            for (_, claim) in pod.claims() {
+                claims.entry(claim).or_default().extend(pod.node().map(Text::from));
+            }
+        } else if index.claim(&id).is_some() {
+            claims.entry(id).or_default();
         }
     }
-    provisioner::read_logs(cluster, &mut snapshot, claims.keys()).await.or_else(|error| {
-        snapshot
-            .unread
-            .push(format!("could not look for the provisioner: {}", error.downcast::<Refused>()?));
-        anyhow::Ok(())
-    })?;
+    read_provisioner_logs(cluster, &mut index, &claims, &mut unread).await?;
     if !claims.is_empty() || scope.targets.is_empty() {
-        ask_sidecars(cluster, &mut snapshot, scope, &claims).await?;
+        ask_sidecars(cluster, &mut index, scope, &claims, &mut unread).await?;
     }
-    snapshot.now = snapshot.now.max(Some(Timestamp::now()));
-    Ok(snapshot)
+    Ok((index, unread))
+}
+
+async fn read_provisioner_logs(
+    cluster: &Connection,
+    index: &mut Index,
+    claims: &Claims,
+    unread: &mut Vec<String>,
+) -> anyhow::Result<()> {
+    let mut by_driver = BTreeMap::<Text, Vec<_>>::new();
+    for claim in claims.keys().filter_map(|id| index.claim(id)).filter(|claim| claim.is_stuck()) {
+        if let Some(driver) = claim.provisioner() {
+            by_driver.entry(driver.into()).or_default().push(claim.id());
+        }
+    }
+    let pods = match cluster.namespace {
+        _ if by_driver.is_empty() => return Ok(()),
+        Some(_) => cluster.client.list(Query::of(Kind::Pod, None)).await,
+        None => Ok(index
+            .pods()
+            .filter(|it| provisioner::containers(it).next().is_some())
+            .cloned()
+            .collect()),
+    };
+    let pods: Vec<Pod> = match pods {
+        Ok(pods) => pods,
+        Err(error) => {
+            unread.push(format!("could not look for the provisioner: {}", cluster.refusal(error)?));
+            return Ok(());
+        }
+    };
+    for (driver, claims) in by_driver.into_iter().take(MAX_DRIVERS) {
+        let (candidates, mut logs) = (provisioner::candidates(&pods, &driver), Vec::new());
+        let reads =
+            candidates.iter().map(async |it| cluster.client.log(&it.pod.id(), it.container).await);
+        for (candidate, log) in candidates.iter().zip(join_all(reads).await) {
+            let origin = candidate.origin();
+            match log {
+                Ok(log) => logs.push((origin, log)),
+                Err(_) if candidate.resemblance == 0 => {}
+                Err(error) => {
+                    unread.push(format!("could not read the {origin}: {}", cluster.describe(error)))
+                }
+            }
+        }
+        provisioner::record(index, &driver, &candidates, &logs, &claims);
+    }
+    Ok(())
 }
 
 async fn ask_sidecars(
     cluster: &Connection,
-    snapshot: &mut Snapshot,
+    index: &mut Index,
     scope: &Scope,
-    claims: &BTreeMap<Id, HashSet<String>>,
+    claims: &Claims,
+    unread: &mut Vec<String>,
 ) -> anyhow::Result<()> {
-    let mut unread = Vec::new();
-    let mut sidecars = sidecar::find(cluster, None, &mut unread).await?.unwrap_or_default();
+    let mut sidecars = cluster.sidecars(None, unread).await?.unwrap_or_default();
     // A pod on the wrong disk runs happily, so with no name every node that has a claim is asked.
-    let urgent: HashSet<_> = claims.values().flatten().map(String::as_str).collect();
-    let in_use = snapshot
-        .pods
-        .values()
-        .filter(|pod| scope.targets.is_empty() && pod.claims().next().is_some());
-    let in_use: HashSet<_> = in_use.filter_map(Pod::node).collect();
-    let is_urgent =
-        |sidecar: &Sidecar| sidecar.node.as_deref().is_none_or(|node| urgent.contains(node));
-    sidecars.retain(|sidecar| {
-        is_urgent(sidecar) || sidecar.node.as_deref().is_some_and(|node| in_use.contains(node))
-    });
+    let urgent: HashSet<_> = claims.values().flatten().collect();
+    let in_use =
+        index.pods().filter(|pod| scope.targets.is_empty() && pod.claims().next().is_some());
+    let in_use: HashSet<_> = in_use.map(|pod| &pod.spec.node_name).collect();
+    let is_urgent = |sidecar: &Sidecar| sidecar.node.as_ref().is_none_or(|it| urgent.contains(it));
+    sidecars.retain(|it| is_urgent(it) || it.node.as_ref().is_some_and(|it| in_use.contains(it)));
     sidecars.sort_by_key(|sidecar| !is_urgent(sidecar));
     if sidecars.len() > MAX_SIDECARS {
         unread.push(format!("asked only {MAX_SIDECARS} of {} sidecars", sidecars.len()));
         sidecars.truncate(MAX_SIDECARS);
     }
 
-    let known = &*snapshot;
-    let answers =
-        sidecar::ask_each(cluster, &sidecars, &mut unread, async |sidecar, mut client| {
-            let active = ListFindingsRequest { active_only: true, ..Default::default() };
-            let findings = client.list_findings(active).await?.into_inner().findings;
-            let here = claims
-                .iter()
-                .filter(|(_, nodes)| sidecar.node.as_ref().is_none_or(|node| nodes.contains(node)));
-            let mut timelines = Vec::new();
-            for claim in
-                here.filter_map(|(id, _)| known.claims.get(id)).take(MAX_VOLUMES_PER_SIDECAR)
-            {
-                let request = match known
-                    .volume_of(&claim.id())
-                    .and_then(|volume| volume.spec.csi.as_ref())
-                {
-                    Some(csi) => GetVolumeRequest {
-                        volume_id: csi.volume_handle.clone(),
-                        ..Default::default()
-                    },
-                    None => {
-                        GetVolumeRequest { volume_name: claim.volume_name(), ..Default::default() }
-                    }
-                };
-                match client.get_volume(request).await {
-                    Ok(volume) => {
-                        timelines.push((claim.volume_name(), volume.into_inner().timeline));
-                    }
-                    Err(status) if status.code() == tonic::Code::NotFound => {}
-                    Err(status) => return Err(status),
-                }
-            }
-            Ok((findings, timelines))
-        })
-        .await;
-
-    for (sidecar, (findings, timelines)) in answers {
-        for (volume, steps) in timelines {
-            snapshot.steps.entry(volume).or_default().extend(steps);
-        }
-        for finding in findings {
-            let node = sidecar.node.iter().filter(|_| finding.volume_ids.is_empty());
-            for key in finding.volume_ids.iter().chain(node) {
-                snapshot.findings.entry(key.clone()).or_default().push(finding.clone());
-            }
-        }
+    let question = async |sidecar: &Sidecar, observer| {
+        let is_here =
+            |nodes: &HashSet<_>| sidecar.node.as_ref().is_none_or(|it| nodes.contains(it));
+        let here = claims.iter().filter(|(_, nodes)| is_here(nodes)).map(|(id, _)| id);
+        Observed::ask(observer, index, here.take(MAX_VOLUMES_PER_SIDECAR)).await
+    };
+    for (sidecar, observed) in cluster.ask_each(&sidecars, unread, question).await {
+        observed.add_to(index, sidecar);
     }
-    snapshot.unread.append(&mut unread);
     Ok(())
 }

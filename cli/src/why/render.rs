@@ -3,21 +3,22 @@
 use std::io;
 
 use jiff::SignedDuration;
+use mountguard_diagnosis::words::duration;
+use mountguard_diagnosis::{Confidence, Span, Timeline, UNKNOWN};
 
-use super::report::{Confidence, Diagnosis, Report};
-use super::timeline::{Span, Timeline};
-use crate::output::{BAD, BOLD, CAUTION, COMMAND, DIM, GOOD, PLAIN, Printer, duration};
+use super::answer::{Answer, Cause};
+use crate::output::{BAD, BOLD, CAUTION, COMMAND, DIM, GOOD, PLAIN, Printer, in_namespace};
 
 const BAR_WIDTH: usize = 40;
 const MAX_AFFECTED_SHOWN: usize = 5;
 
-pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
-    if report.diagnoses.is_empty() && report.healthy.is_empty() {
+pub(super) fn answer(printer: &mut Printer, answer: &Answer) -> io::Result<()> {
+    if answer.diagnoses.is_empty() && answer.healthy.is_empty() {
         return printer.line(&[(GOOD, "Nothing is stuck.")]);
     }
     let mut previous = None;
-    for diagnosis in &report.diagnoses {
-        let name = title(&diagnosis.object, &diagnosis.namespace);
+    for diagnosis in &answer.diagnoses {
+        let name = in_namespace(&diagnosis.subject.object, &diagnosis.subject.namespace);
         if previous.is_some() {
             printer.line(&[])?;
         }
@@ -26,8 +27,8 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         self::diagnosis(printer, &heading, diagnosis)?;
         previous = Some(name);
     }
-    for healthy in &report.healthy {
-        let name = title(&healthy.object, &healthy.namespace);
+    for healthy in &answer.healthy {
+        let name = in_namespace(&healthy.subject.object, &healthy.subject.namespace);
         if previous.replace(name.clone()).is_some() {
             printer.line(&[])?;
         }
@@ -37,18 +38,14 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
     Ok(())
 }
 
-fn title(object: &str, namespace: &str) -> String {
-    if namespace.is_empty() { object.into() } else { format!("{object} in {namespace}") }
-}
-
-fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Diagnosis) -> io::Result<()> {
+fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Cause) -> io::Result<()> {
     let variant = diagnosis.variant.map(|variant| format!(" ({variant})")).unwrap_or_default();
     let (style, confidence) = match diagnosis.confidence {
         Confidence::High => (BAD, "  high confidence"),
         Confidence::Medium => (CAUTION, "  medium confidence"),
         Confidence::Low => (CAUTION, "  low confidence"),
     };
-    let is_unknown = diagnosis.cause == crate::cause::table::node::UNKNOWN.id;
+    let is_unknown = diagnosis.cause == UNKNOWN.id;
     let confidence = if is_unknown { "" } else { confidence };
     printer.line(&[
         (BOLD, heading),
@@ -120,7 +117,7 @@ fn timeline(printer: &mut Printer, Timeline(spans): &Timeline) -> io::Result<()>
             (false, true) => " so far, estimate",
         };
         let style = if Some(span.duration) == longest { CAUTION } else { PLAIN };
-        let name = format!("{:?}", span.step).to_lowercase();
+        let name = span.stage;
         let width = if remark.is_empty() { 0 } else { BAR_WIDTH };
         printer
             .line(&[(style, &format!("    {name:<10}{time:>7}  {bar:<width$}")), (DIM, remark)])?;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use serde_saphyr::granit_parser::ScalarStyle;
 
-use crate::output::inert_json;
+use crate::output::printable_json;
 
 /// What YAML 1.1 takes for something other than a string.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
@@ -16,7 +16,7 @@ pub(super) fn inline(value: &Value, style: ScalarStyle) -> String {
         (Some(text), ScalarStyle::Plain | ScalarStyle::SingleQuoted) if is_printable(text) => {
             format!("'{}'", text.replace('\'', "''"))
         }
-        _ => inert_json(&value.to_string()).into_owned(),
+        _ => printable_json(&value.to_string()).into_owned(),
     }
 }
 
@@ -52,5 +52,5 @@ pub(super) fn block(key: Option<&str>, value: &Value) -> Vec<String> {
 pub(super) fn flow(key: Option<&str>, value: &Value, is_spread: bool) -> Vec<String> {
     let key = key.map(|key| format!("{}: ", Value::from(key))).unwrap_or_default();
     let json = if is_spread { format!("{key}{value:#}") } else { format!("{key}{value}") };
-    inert_json(&json).lines().map(String::from).collect()
+    printable_json(&json).lines().map(String::from).collect()
 }

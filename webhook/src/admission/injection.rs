@@ -5,14 +5,14 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
-use mountguard_policy::Mutation;
-use mountguard_policy::inject::{self, Driver, DriverPod, Sidecar};
-use mountguard_policy::object::{Kind, Name};
+use mountguard_cluster::Client;
+use mountguard_model::{DriverPod, Kind, ObjectRef};
+use mountguard_policy::inject::{self, Driver, Sidecar};
 use serde::Deserialize;
 use tracing::{info, warn};
 
-use super::Undecided;
-use crate::api::Api;
+use super::context::Undecided;
+use crate::answer::Answer;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -53,42 +53,47 @@ impl Injection {
         &self,
         namespace: &str,
         pod: &DriverPod,
-        api: &Api,
-    ) -> Result<Mutation, Undecided> {
-        let account = pod.service_account();
+        client: &Client,
+    ) -> Result<Answer, Undecided> {
+        // A DaemonSet's pod is pinned to its node by name.
+        let pinned =
+            pod.spec.affinity.node_affinity.required.as_ref().and_then(|it| it.only_name());
+        let (account, node) = (pod.service_account(), pod.node().or(pinned));
         let target = self.targets.iter().find(|target| {
             target.namespace == namespace
                 && target.service_accounts.iter().any(|listed| listed == account)
         });
-        let Some(Target { driver, .. }) = target else { return Ok(Mutation::default()) };
-        if !self.is_on_chosen_node(pod, api).await? {
-            return Ok(Mutation::default());
+        let Some(Target { driver, .. }) = target else { return Ok(Answer::default()) };
+        if !self.is_on_chosen_node(pod, node, client).await? {
+            return Ok(Answer::default());
         }
         Ok(match inject::add(pod, driver, &self.sidecar) {
             Ok(patch) => {
-                info!(namespace, account, node = pod.node(), role = %driver.role, "injected the sidecar");
-                Mutation { patch, warnings: Vec::new() }
+                info!(namespace, account, node, role = %driver.role, "injected the sidecar");
+                Answer { patch, ..Answer::default() }
             }
             Err(obstacle) => {
-                warn!(namespace, account, node = pod.node(), %obstacle, "left a driver's pod alone");
-                Mutation {
-                    warnings: vec![format!("added no sidecar to this pod: {obstacle}")],
-                    ..Default::default()
-                }
+                warn!(namespace, account, node, %obstacle, "left a driver's pod alone");
+                Answer::warning([format!("added no sidecar to this pod: {obstacle}")])
             }
         })
     }
 
     /// Asks the API server, since a driver's pod is created the moment that its node appears.
-    async fn is_on_chosen_node(&self, pod: &DriverPod, api: &Api) -> Result<bool, Undecided> {
+    async fn is_on_chosen_node(
+        &self,
+        pod: &DriverPod,
+        node: Option<&str>,
+        client: &Client,
+    ) -> Result<bool, Undecided> {
         let mut labels = self.node_labels.iter();
-        if labels.clone().all(|(key, value)| pod.selects(key, value)) {
+        if labels.clone().all(|(key, value)| pod.spec.node_selector.get(key) == Some(value)) {
             return Ok(true);
         }
-        let Some(node) = pod.node() else { return Ok(false) };
-        let node = api.get(Kind::Node, &Name::global(node)).await?;
+        let Some(node) = node else { return Ok(false) };
+        let node = client.get(&ObjectRef::new(Kind::Node, "", node)).await?;
         Ok(node.is_some_and(|node| {
-            labels.all(|(key, value)| node.metadata().label(key) == Some(value))
+            labels.all(|(key, value)| node.metadata().labels.get(key) == Some(value))
         }))
     }
 }

@@ -7,17 +7,15 @@ use axum::routing::get;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use mountguard_certs::Tls;
-use mountguard_policy::object::Kind;
+use mountguard_cluster::{Index, Resource, Store};
 use tokio_util::sync::CancellationToken;
 
-use crate::api::plural;
-use crate::index::Index;
-use crate::metrics::{Metrics, Resource};
+use crate::metrics::Metrics;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(crate) fn admin_routes(
-    index: Index,
+    index: Index<Store>,
     tls: Tls,
     metrics: Arc<Metrics>,
     leaving: CancellationToken,
@@ -34,7 +32,11 @@ pub(crate) fn admin_routes(
 
 /// An outage of the API server leaves us ready. It hits every replica alike, and we can still
 /// answer, and say why we cannot decide.
-fn readiness(index: &Index, tls: &Tls, leaving: &CancellationToken) -> (StatusCode, &'static str) {
+fn readiness(
+    index: &Index<Store>,
+    tls: &Tls,
+    leaving: &CancellationToken,
+) -> (StatusCode, &'static str) {
     if leaving.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "shutting down\n")
     } else if !tls.has_certificate() {
@@ -46,12 +48,12 @@ fn readiness(index: &Index, tls: &Tls, leaving: &CancellationToken) -> (StatusCo
     }
 }
 
-fn scrape(index: &Index, metrics: &Metrics) -> String {
+fn scrape(index: &Index<Store>, metrics: &Metrics) -> String {
     let state = index.read();
     metrics.index_current.set(state.is_current().into());
-    for kind in Kind::ALL {
-        let count = state.store.count(kind).try_into().unwrap_or(i64::MAX);
-        metrics.index_objects.get_or_create(&Resource { resource: plural(kind) }).set(count);
+    for (kind, count) in state.cache.counts() {
+        let count = count.try_into().unwrap_or(i64::MAX);
+        metrics.index_objects.get_or_create(&Resource { resource: kind.plural() }).set(count);
     }
     drop(state);
     metrics.encode()

@@ -11,63 +11,73 @@ use axum::routing::post;
 use http::StatusCode;
 use http::header::{CONNECTION, CONTENT_TYPE};
 use jiff::SignedDuration;
+use strum::VariantArray;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::body::{MAX_BODY_MIB, read};
-use crate::admission::{Admission, Purpose, Review};
-use crate::metrics::{Outcome, Route};
+use crate::admission::Admission;
+use crate::metrics::{Metrics, Outcome, RouteLabel};
+use crate::review::{Review, Route};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Once we are `leaving`, each answer closes its connection. The API server then dials another
 /// replica, and has no idle connection for our exit to break under a request.
-pub(crate) fn review_routes(admission: Admission, leaving: &CancellationToken) -> Router {
-    let route = |router: Router<_>, purpose: Purpose| {
-        let leaving = leaving.clone();
+pub(crate) fn review_routes(
+    admission: Admission,
+    metrics: &Arc<Metrics>,
+    leaving: &CancellationToken,
+) -> Router {
+    let add = |router: Router<_>, &route: &Route| {
+        let (metrics, leaving) = (metrics.clone(), leaving.clone());
         let handler = async move |State(admission): State<Arc<Admission>>, request| {
-            let response = handle(purpose, &admission, request).await;
+            let response = handle(route, &admission, &metrics, request).await;
             (leaving.is_cancelled().then_some([(CONNECTION, "close")]), response)
         };
-        router.route(&format!("/{}", purpose.route()), post(handler))
+        router.route(&format!("/{}", <&str>::from(route)), post(handler))
     };
-    Purpose::ALL.into_iter().fold(Router::new(), route).with_state(Arc::new(admission))
+    Route::VARIANTS.iter().fold(Router::new(), add).with_state(Arc::new(admission))
 }
 
-async fn handle(purpose: Purpose, admission: &Admission, request: Request) -> Response {
-    let route = purpose.route();
+async fn handle(
+    route: Route,
+    admission: &Admission,
+    metrics: &Metrics,
+    request: Request,
+) -> Response {
+    let label: &str = route.into();
     let started = Instant::now();
     let timeout = timeout(request.uri().query());
-    let (outcome, response) = match receive(purpose, request.into_body(), started + timeout).await {
+    let (outcome, response) = match receive(route, request.into_body(), started + timeout).await {
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
-            let answer = admission.answer(purpose, &review, started + timeout.mul_f32(0.75)).await;
+            let answer = admission.answer(route, &review, started + timeout.mul_f32(0.75)).await;
             let json = answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
             (answer.outcome(), ([(CONTENT_TYPE, "application/json")], json).into_response())
         }
         Err((status, cause)) => {
-            warn!(route, cause, "bad request");
+            warn!(route = label, cause, "bad request");
             ("malformed", (status, cause + "\n").into_response())
         }
     };
-    admission.metrics.reviews.get_or_create(&Outcome { route, outcome }).inc();
-    admission
-        .metrics
+    metrics.reviews.get_or_create(&Outcome { route: label, outcome }).inc();
+    metrics
         .review_seconds
-        .get_or_create(&Route { route })
+        .get_or_create(&RouteLabel { route: label })
         .observe(started.elapsed().as_secs_f64());
     response
 }
 
 async fn receive(
-    purpose: Purpose,
+    route: Route,
     body: Body,
     deadline: Instant,
 ) -> Result<Review, (StatusCode, String)> {
     match timeout_at(deadline, read(body)).await {
-        Ok(Ok(Some(bytes))) => Review::parse(&bytes, purpose)
+        Ok(Ok(Some(bytes))) => Review::parse(&bytes, route)
             .map_err(|cause| (StatusCode::BAD_REQUEST, format!("{:.512}", cause.to_string()))),
         Ok(Ok(None)) => Err((
             StatusCode::PAYLOAD_TOO_LARGE,

@@ -1,9 +1,13 @@
 //! Pasted text. `tests/reports/ID.txt` has reports of the cause ID, with `====` between them.
 
+use std::fmt::Write;
 use std::fs;
 
+use mountguard_diagnosis::causes;
+use mountguard_diagnosis::words::collapse;
+use mountguard_fixtures::recorded::assert_as_recorded;
+
 use super::ask;
-use crate::cause::table;
 
 fn reports() -> Vec<(&'static str, String)> {
     let of = |id: &'static str| {
@@ -15,16 +19,23 @@ fn reports() -> Vec<(&'static str, String)> {
             .map(|report| (id, report.to_owned()))
             .collect::<Vec<_>>()
     };
-    table::all().flat_map(|cause| of(cause.id)).collect()
+    causes().flat_map(|cause| of(cause.id)).collect()
 }
 
 fn check(reports: impl IntoIterator<Item = (&'static str, String)>) {
     let mut wrong = Vec::new();
     for (expected, text) in reports {
-        let diagnoses = ask(text.clone()).diagnoses;
+        let diagnoses = ask(&text).diagnoses;
         match diagnoses.first() {
-            Some(it) if it.cause == expected && !it.evidence.is_empty() && !it.fix.is_empty() => {}
-            first => wrong.push(format!("{:?}, not {expected}:\n{text}", first.map(|it| it.cause))),
+            // Text alone never shows a variant, and a wrong one would bring the wrong fix.
+            Some(it)
+                if (it.cause, it.variant) == (expected, None)
+                    && !it.evidence.is_empty()
+                    && !it.fix.is_empty() => {}
+            first => wrong.push(format!(
+                "{:?}, not {expected}:\n{text}",
+                first.map(|it| (it.cause, it.variant))
+            )),
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -35,10 +46,33 @@ fn every_report_gets_its_cause() {
     check(reports());
 }
 
+/// Everything in the answers but what the runbook records.
+#[test]
+fn every_answer_is_as_recorded() {
+    let mut said = String::new();
+    for (file, report) in reports() {
+        for it in ask(&report).diagnoses {
+            let (object, fix) =
+                (it.subject.object, it.fix.iter().filter_map(|fix| fix.command.as_ref()));
+            writeln!(
+                said,
+                "{file}.txt: {object} {} {:?} {:?}",
+                it.cause, it.variant, it.confidence
+            )
+            .unwrap();
+            it.evidence.iter().chain(fix).for_each(|line| writeln!(said, "  {line}").unwrap());
+        }
+    }
+    assert_as_recorded(
+        concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded/why-reports.txt"),
+        &said,
+    );
+}
+
 #[test]
 fn pasting_changes_no_answer() {
     let manglings: [fn(&str) -> String; 6] = [
-        |text| text.lines().map(crate::output::collapse).collect::<Vec<_>>().join("\r\n"),
+        |text| text.lines().map(collapse).collect::<Vec<_>>().join("\r\n"),
         |text| format!("Help!\n```console\n$ kubectl describe pod web-0\n{text}```\nThanks"),
         |text| text.replace("Warning", "\x1b[33mWarning\x1b[0m").replace('"', "\\\""),
         |text| text.lines().flat_map(|line| ["> ", line, "\n"]).collect(),
@@ -63,7 +97,10 @@ fn names_from_a_paste_reach_the_commands() {
          Warning VolumePermissionChangeInProgress 5s kubelet Setting volume ownership for /x, processed 9 files.",
     );
     let diagnosis = &report.diagnoses[0];
-    assert_eq!((&*diagnosis.object, &*diagnosis.namespace), ("pod/web-6d8f-x2", "shop"));
+    assert_eq!(
+        (&*diagnosis.subject.object, &*diagnosis.subject.namespace),
+        ("pod/web-6d8f-x2", "shop")
+    );
     assert!(diagnosis.evidence[0].starts_with("in:7: Warning"));
     let command = diagnosis.fix[1].command.as_deref().unwrap();
     assert!(command.starts_with("kubectl -n shop patch deployment/web -p"), "{command}");
@@ -76,8 +113,11 @@ fn a_table_of_events_gives_each_object_its_own_answer() {
          shop 1m 5m 9 web-0 Pod Warning FailedMount {kubelet a} secrets \"tls\" not found\n\
          shop 1m 5m 1 ok-0 Pod spec.containers{ok} Normal Started {kubelet a} Started container\n\
          bank 2m Normal FailedBinding persistentvolumeclaim/data no storage class is set");
-    let answers: Vec<_> =
-        report.diagnoses.iter().map(|it| (&*it.namespace, &*it.object, it.cause)).collect();
+    let answers: Vec<_> = report
+        .diagnoses
+        .iter()
+        .map(|it| (&*it.subject.namespace, &*it.subject.object, it.cause))
+        .collect();
     assert_eq!(
         answers,
         [("shop", "pod/web-0", "secret-not-found"), ("bank", "pvc/data", "no-storage-class")]
@@ -86,12 +126,12 @@ fn a_table_of_events_gives_each_object_its_own_answer() {
 
 #[test]
 fn a_mount_error_that_has_long_stopped_yields_to_the_current_one() {
-    for (last_seen, causes) in [("40m", 1), ("1d2h", 1), ("6m", 2)] {
+    for (last_seen, count) in [("40m", 1), ("1d2h", 1), ("6m", 2)] {
         let report = ask(format!(
             "Warning FailedMount {last_seen} kubelet secret \"tls\" not found\n\
              Warning FailedMount 10s (x9 over 39m) kubelet configmap \"app\" not found"
         ));
-        assert_eq!(report.diagnoses.len(), causes, "{last_seen}");
+        assert_eq!(report.diagnoses.len(), count, "{last_seen}");
         assert_eq!(report.diagnoses[0].cause, "configmap-not-found");
     }
 }
@@ -131,7 +171,7 @@ fn a_claim_that_is_described_is_not_missing() {
              Warning FailedScheduling 9m default-scheduler 0/2 nodes are available: persistentvolumeclaim \"data\" not found.\n\
              Name: data\nNamespace: {namespace}\nStorageClass: fast\nStatus: {status}\nEvents:\n{event}"
         ));
-        let of_pod = report.diagnoses.iter().find(|it| it.object == "pod/db").unwrap();
+        let of_pod = report.diagnoses.iter().find(|it| it.subject.object == "pod/db").unwrap();
         assert_eq!(of_pod.cause, expected, "{namespace} {status}");
     }
 }

@@ -1,0 +1,74 @@
+//! `why`: fills an index from a cluster or from files, and prints its diagnosis.
+
+mod answer;
+mod gather;
+mod render;
+#[cfg(test)]
+mod tests;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use jiff::Timestamp;
+use mountguard_diagnosis::{Report, Scope};
+use mountguard_model::{Kind, ObjectRef};
+
+use self::answer::Answer;
+use crate::connection::Access;
+use crate::input;
+use crate::output::Printer;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// pod/NAME, pvc/NAME, deployment/NAME or another workload. Without one, everything that is stuck
+    #[arg(value_name = "TYPE/NAME")]
+    objects: Vec<String>,
+
+    /// Read a dump, pasted text or a folder of them instead of a cluster. - is standard input
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+}
+
+pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> anyhow::Result<()> {
+    let scope =
+        Scope { namespace: access.namespace().map(String::from), targets: targets(&args.objects)? };
+    let is_live = args.filename.is_empty();
+    let (index, unread) = if is_live {
+        gather::from_cluster(&access.connect().await?, &scope).await?
+    } else {
+        gather::from_files(&input::read(&args.filename)?)?
+    };
+    let now = index.latest_time().max(is_live.then(Timestamp::now));
+    let hint = if is_live { ". Is it in another namespace?" } else { " in the input" };
+    let report = Report::new(&index, &scope, now).map_err(|missing| anyhow!("{missing}{hint}"))?;
+    Ok(printer.answer(&Answer::new(report, &unread), &unread, render::answer)?)
+}
+
+/// As kubectl takes them: `pod/a pvc/b`, or `pod a b`. A name on its own is a pod.
+fn targets(words: &[String]) -> anyhow::Result<Vec<ObjectRef>> {
+    let (default, words) = match words {
+        [first, rest @ ..] if !rest.is_empty() && !first.contains('/') => {
+            Kind::parse(first).map_or((Kind::Pod, words), |kind| (kind, rest))
+        }
+        _ => (Kind::Pod, words),
+    };
+    let target = |word: &String| {
+        let (kind, name) = match word.split_once('/') {
+            Some((kind, name)) => (Kind::parse(kind), name),
+            None => (Some(default), word.as_str()),
+        };
+        let kind = kind
+            .filter(|kind| {
+                matches!(kind, Kind::Pod | Kind::PersistentVolumeClaim) || kind.is_workload()
+            })
+            .with_context(|| {
+                format!("{word:?} is not a pod, a claim or a workload. For a namespace, use -n")
+            })?;
+        ensure!(!name.is_empty(), "{word:?} has no name");
+        if !name.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it)) {
+            bail!("{name:?} is not the name of a Kubernetes object");
+        }
+        Ok(ObjectRef::new(kind, "", name))
+    };
+    words.iter().map(target).collect()
+}

@@ -1,0 +1,82 @@
+//! A report as `why` prints it. These are its JSON fields.
+
+use mountguard_diagnosis::{Confidence, Diagnosis, Fix, Report, Timeline, WaitingHelps};
+use mountguard_model::{ObjectRef, Text};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub(super) struct Answer {
+    /// The surest first. Those of one object are together.
+    pub diagnoses: Vec<Cause>,
+    pub healthy: Vec<Healthy>,
+    pub unread: Vec<String>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Subject {
+    /// `pod/NAME`, or `input` for text that names no object.
+    pub object: String,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub namespace: Text,
+}
+
+#[derive(Serialize)]
+#[allow(clippy::struct_field_names, reason = "they are the JSON's")]
+pub(super) struct Cause {
+    #[serde(flatten)]
+    pub subject: Subject,
+    pub cause: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<&'static str>,
+    pub confidence: Confidence,
+    pub summary: &'static str,
+    pub waiting_helps: WaitingHelps,
+    pub evidence: Vec<String>,
+    pub fix: Vec<Fix>,
+    /// The pods of a sick node, as `NAMESPACE/NAME`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub affected: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Healthy {
+    #[serde(flatten)]
+    pub subject: Subject,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Timeline>,
+}
+
+impl Answer {
+    pub(super) fn new(Report { stuck, healthy }: Report, unread: &[String]) -> Self {
+        let subject = |id: Option<ObjectRef>| Subject {
+            object: id.as_ref().map_or_else(|| "input".into(), ToString::to_string),
+            namespace: id.map(|id| id.namespace).unwrap_or_default(),
+        };
+        let mut diagnoses = Vec::new();
+        for (id, Diagnosis { causes, mut timeline, mut affected }) in stuck {
+            diagnoses.extend(causes.into_iter().map(|it| {
+                Cause {
+                    subject: subject(id.clone()),
+                    cause: it.cause.id,
+                    variant: it.variant.map(|variant| variant.id),
+                    confidence: it.confidence(),
+                    summary: it.advice().summary,
+                    waiting_helps: it.advice().waiting,
+                    evidence: it.evidence.iter().map(ToString::to_string).collect(),
+                    fix: it.fix,
+                    affected: affected
+                        .drain(..)
+                        .map(|pod| format!("{}/{}", pod.namespace, pod.name))
+                        .collect(),
+                    timeline: timeline.take(),
+                }
+            }));
+        }
+        let healthy = healthy
+            .into_iter()
+            .map(|(id, it)| Healthy { subject: subject(Some(id)), timeline: it.timeline });
+        Self { diagnoses, healthy: healthy.collect(), unread: unread.to_vec() }
+    }
+}

@@ -1,0 +1,38 @@
+//! All of mountguard's talk with the API server, through one [`Client`].
+//!
+//! ```text
+//! lists and watches ──> Index<Store>, for admission
+//!                   └─> Index<diagnosis::Index>, for causes
+//! ```
+//!
+//! [`Leases`] hold reservations, [`Events`] go out at a bounded rate, and a [`Sidecar`] is reached
+//! by port-forward.
+
+mod client;
+mod connect;
+mod error;
+mod events;
+mod features;
+mod index;
+mod list;
+mod metrics;
+mod owner;
+mod reservation;
+pub mod sidecar;
+mod store;
+mod watch;
+
+pub use self::client::Client;
+pub use self::connect::{ConnectError, KubectlFlags};
+pub use self::error::Error;
+pub use self::events::Events;
+pub use self::features::FeatureProbe;
+pub use self::index::Index;
+pub use self::index::state::MAX_LAG;
+pub use self::list::Query;
+pub use self::metrics::Resource;
+pub use self::owner::Owner;
+pub use self::reservation::Leases;
+pub use self::reservation::format::{Entry, LIFETIME, Reservations};
+pub use self::sidecar::Sidecar;
+pub use self::store::Store;

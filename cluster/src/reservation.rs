@@ -1,0 +1,172 @@
+//! Reservations: a Lease for each volume, listing the pods that were lately admitted to it.
+//!
+//! Between a pod's admission and its arrival in every replica's index, only its reservation shows
+//! that it exists. Leases are written with compare-and-swap, so of two pods that both found a volume
+//! free, one must look again.
+
+pub(crate) mod format;
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::runtime::reflector::{self, ObjectRef, Store};
+use kube::runtime::{WatchStreamExt, watcher};
+use mountguard_policy::VolumeSource;
+use tokio::sync::{Mutex, MutexGuard};
+use tracing::warn;
+
+use self::format::{LABEL, Reservations, has_expired, lease_name};
+use crate::client::Client;
+use crate::error::Error;
+use crate::metrics::Resource;
+use crate::owner::Owner;
+
+const RESOURCE: &str = "leases";
+const WRITE_LOCKS: usize = 1024;
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
+const SWEEPS_IN_FLIGHT: usize = 4;
+/// How long a write that no review is waiting for may take.
+const CHORE_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Leases {
+    client: Client,
+    namespace: Arc<str>,
+    owner: Owner,
+    /// By which reservations expire.
+    pub clock: fn() -> Timestamp,
+    stored: kube::Api<Lease>,
+    cache: Store<Lease>,
+    write_locks: Arc<[Mutex<()>; WRITE_LOCKS]>,
+    hasher: RandomState,
+}
+
+impl Leases {
+    /// Starts caching Leases and sweeping up those that have expired.
+    pub fn watch(client: Client, namespace: &str, owner: Owner, clock: fn() -> Timestamp) -> Self {
+        let leases = kube::Api::namespaced(client.kube.clone(), namespace);
+        let (cache, writer) = reflector::store();
+        let metrics = client.metrics.clone();
+        let changes = watcher(leases.clone(), watcher::Config::default().labels(LABEL))
+            .default_backoff()
+            .modify(|lease: &mut Lease| lease.metadata.managed_fields = None)
+            .reflect(writer);
+        tokio::spawn(changes.for_each(move |change| {
+            if let Err(error) = change {
+                warn!(resource = RESOURCE, %error, "reservations are not being watched");
+                metrics.watch_errors.get_or_create(&Resource { resource: RESOURCE }).inc();
+            }
+            std::future::ready(())
+        }));
+        let write_locks = Arc::new(std::array::from_fn(|_| Mutex::default()));
+        let this = Self {
+            client,
+            namespace: namespace.into(),
+            owner,
+            clock,
+            stored: leases,
+            cache,
+            write_locks,
+            hasher: RandomState::new(),
+        };
+        tokio::spawn(this.clone().sweep());
+        this
+    }
+
+    /// Possibly out of date, in which case [`swap`](Self::swap) will say so.
+    pub fn cached(&self, source: &VolumeSource) -> Reservations {
+        let lease = self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.namespace));
+        lease.map(|lease| Reservations::read(&lease)).unwrap_or_default()
+    }
+
+    pub async fn fetch(&self, source: &VolumeSource) -> Result<Reservations, Error> {
+        let name = lease_name(source);
+        let lease = self.client.read(RESOURCE, || self.stored.get_opt(&name)).await?;
+        Ok(lease.as_ref().map(Reservations::read).unwrap_or_default())
+    }
+
+    /// Lets this replica's writers to one volume go one at a time. Otherwise each round of
+    /// compare-and-swap has one winner, and n pods make n² requests.
+    pub async fn lock(&self, source: &VolumeSource) -> MutexGuard<'_, ()> {
+        #[allow(clippy::cast_possible_truncation, reason = "any bits of a hash will do")]
+        self.write_locks[self.hasher.hash_one(source) as usize % WRITE_LOCKS].lock().await
+    }
+
+    /// Stores `reservations`, unless the Lease has changed since it was read.
+    pub async fn swap(
+        &self,
+        source: &VolumeSource,
+        reservations: Reservations,
+    ) -> Result<bool, Error> {
+        let is_new = reservations.version.is_none();
+        let (mut lease, options) =
+            (reservations.into_lease(source, (self.clock)())?, PostParams::default());
+        lease.metadata.owner_references = self.owner.borrow().clone().map(|owner| vec![owner]);
+        let written = if is_new {
+            self.client.send(RESOURCE, self.stored.create(&options, &lease)).await
+        } else {
+            self.client
+                .send(RESOURCE, self.stored.replace(&lease.name_any(), &options, &lease))
+                .await
+        };
+        match written {
+            Ok(_) => Ok(true),
+            // It may or may not have been written, which the caller's next read will show.
+            Err(Error::Unreachable(_) | Error::TimedOut(_)) => Ok(false),
+            // On a create, 404 means that our namespace is missing.
+            Err(error) if error.code() == Some(409) || (error.code() == Some(404) && !is_new) => {
+                Ok(false)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Withdraws a rejected pod's reservations. Any that this fails to withdraw will expire.
+    pub async fn give_back(self, uid: String, sources: Vec<VolumeSource>) {
+        let withdraw = async |source: &VolumeSource| loop {
+            let mut reservations = self.fetch(source).await?;
+            let before = reservations.entries.len();
+            reservations.entries.retain(|entry| entry.reservation.pod.uid != uid);
+            if reservations.entries.len() == before || self.swap(source, reservations).await? {
+                return Ok::<_, Error>(());
+            }
+        };
+        for source in &sources {
+            if !matches!(tokio::time::timeout(CHORE_TIMEOUT, withdraw(source)).await, Ok(Ok(()))) {
+                warn!(%source, "could not give back a reservation, so it is left to expire");
+            }
+        }
+    }
+
+    async fn sweep(self) {
+        loop {
+            tokio::time::sleep(SWEEP_EVERY).await;
+            let expired = self.cache.state_filter(|lease| has_expired(lease, (self.clock)()));
+            futures::stream::iter(expired)
+                .for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.delete(lease))
+                .await;
+        }
+    }
+
+    /// Fails, as it should, if the Lease has been renewed or another replica has deleted it.
+    async fn delete(&self, lease: Arc<Lease>) {
+        let unchanged =
+            Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
+        let (name, options) = (lease.name_any(), DeleteParams::default().preconditions(unchanged));
+        let deleted = tokio::time::timeout(
+            CHORE_TIMEOUT,
+            self.client.send(RESOURCE, self.stored.delete(&name, &options)),
+        );
+        if let Ok(Err(error)) = deleted.await
+            && !matches!(error.code(), Some(404 | 409))
+        {
+            warn!(lease = name, %error, "could not delete an expired reservation");
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! How reservations are stored in a Lease. Every later release must read what this one writes.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::ResourceExt;
+use kube::api::ObjectMeta;
+use mountguard_model::Text;
+use mountguard_policy::VolumeSource;
+use mountguard_policy::sharing::Reservation;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tracing::warn;
+
+/// Just over the 34 s that the API server allows a create, after which the pod cannot appear.
+pub const LIFETIME: SignedDuration = SignedDuration::from_secs(35);
+
+pub(super) const LABEL: &str = "mountguard.io/reservation";
+const ANNOTATION: &str = "mountguard.io/reservations";
+const VERSION: u32 = 1;
+/// Half of what Kubernetes allows an object's annotations.
+const MAX_BYTES: usize = 128 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub reservation: Reservation,
+    /// A resource version from before the pod could have been stored.
+    pub since: Text,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    source: VolumeSource,
+    entries: Vec<Entry>,
+}
+
+/// The reservations of one volume, as of one version of its Lease.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reservations {
+    /// Oldest first.
+    pub entries: Vec<Entry>,
+    /// None if there is no Lease.
+    pub(super) version: Option<String>,
+}
+
+pub(super) fn lease_name(source: &VolumeSource) -> String {
+    let identity = serde_json::to_vec(source).unwrap_or_default();
+    format!("mountguard-{:.40x}", Sha256::digest(identity))
+}
+
+pub(super) fn has_expired(lease: &Lease, now: Timestamp) -> bool {
+    let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
+    renewed.is_none_or(|renewed| now.duration_since(renewed.0) > LIFETIME)
+}
+
+impl Reservations {
+    /// A Lease that cannot be read counts as empty. Otherwise it would block its volume for good.
+    pub(super) fn read(lease: &Lease) -> Self {
+        let json = lease.annotations().get(ANNOTATION).map_or("", String::as_str);
+        let stored = serde_json::from_str::<Stored>(json).inspect_err(
+            |error| warn!(lease = lease.name_any(), %error, "ignoring an unreadable reservation"),
+        );
+        Self {
+            entries: stored.map(|stored| stored.entries).unwrap_or_default(),
+            version: lease.resource_version(),
+        }
+    }
+
+    /// If the entries do not fit, the oldest go. Their pods are the likeliest to be in every index.
+    pub(super) fn into_lease(
+        self,
+        source: &VolumeSource,
+        now: Timestamp,
+    ) -> serde_json::Result<Lease> {
+        let mut stored = Stored { version: VERSION, source: source.clone(), entries: self.entries };
+        let mut json = serde_json::to_string(&stored)?;
+        while json.len() > MAX_BYTES && stored.entries.len() > 1 {
+            stored.entries.drain(..stored.entries.len().div_ceil(4));
+            json = serde_json::to_string(&stored)?;
+        }
+        let labels = [(LABEL, "true"), ("app.kubernetes.io/managed-by", "mountguard")];
+        Ok(Lease {
+            metadata: ObjectMeta {
+                name: Some(lease_name(source)),
+                resource_version: self.version,
+                labels: Some(
+                    labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+                ),
+                annotations: Some(BTreeMap::from([(ANNOTATION.into(), json)])),
+                ..Default::default()
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: stored
+                    .entries
+                    .last()
+                    .map(|entry| entry.reservation.pod.name.to_string()),
+                renew_time: Some(MicroTime(now)),
+                lease_duration_seconds: LIFETIME.as_secs().try_into().ok(),
+                ..Default::default()
+            }),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

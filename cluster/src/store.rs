@@ -1,0 +1,208 @@
+//! A whole cluster in little memory, from which each review takes the part that bears on its pod.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use hashlink::LinkedHashSet;
+use mountguard_model::{Kind, Name, Object, ObjectRef, Text};
+use mountguard_policy::{ClaimFacts, ClusterView, Consumer, Disk, VolumeFacts, VolumeSource};
+
+use self::table::{Record, Table};
+use crate::index::state::Cache;
+
+/// Forgetting a departure costs a question to the API server, never a wrong verdict.
+const MAX_DEPARTURES: usize = 16_384;
+
+#[derive(Default)]
+pub struct Store {
+    pods: Table<Consumer>,
+    claims: Table<(Name, ClaimFacts)>,
+    volumes: Table<(Name, VolumeFacts)>,
+    /// The kinds of which there are few.
+    rest: ClusterView,
+    /// The UIDs of pods that have stopped holding their volumes, which voids their reservations.
+    departed: LinkedHashSet<Text>,
+}
+
+impl Cache for Store {
+    const KINDS: &[Kind] = &[
+        Kind::Pod,
+        Kind::PersistentVolumeClaim,
+        Kind::PersistentVolume,
+        Kind::StorageClass,
+        Kind::Node,
+        Kind::Namespace,
+    ];
+    /// Finished pods hold nothing, and some clusters keep a great many.
+    const PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+    fn apply(&mut self, object: Object) {
+        let name = object.metadata().full_name();
+        match object {
+            Object::Pod(pod) => {
+                let (holds, pod) = (pod.holds_its_volumes(), Consumer::new(&pod));
+                if !holds || pod.sources().is_empty() {
+                    self.remove(&name.of(Kind::Pod));
+                } else if let Some(gone) = self.pods.insert(&pod).filter(|it| it.uid != pod.uid) {
+                    self.note_departure(gone);
+                }
+            }
+            Object::Claim(claim) => drop(self.claims.insert(&(name, ClaimFacts::from(&*claim)))),
+            Object::Volume(volume) => drop(self.volumes.insert(&(name, (*volume).into()))),
+            other => self.rest.apply(other),
+        }
+    }
+
+    fn remove(&mut self, id: &ObjectRef) {
+        let name = &id.full_name();
+        match id.kind {
+            Kind::Pod => self.pods.remove(name).into_iter().for_each(|it| self.note_departure(it)),
+            Kind::PersistentVolumeClaim => drop(self.claims.remove(name)),
+            Kind::PersistentVolume => drop(self.volumes.remove(name)),
+            kind => self.rest.remove(kind, name),
+        }
+    }
+
+    fn names(&self, kind: Kind) -> impl Iterator<Item = Name> {
+        let names: Box<dyn Iterator<Item = Name>> = match kind {
+            Kind::Pod => Box::new(self.pods.names()),
+            Kind::PersistentVolumeClaim => Box::new(self.claims.names()),
+            Kind::PersistentVolume => Box::new(self.volumes.names()),
+            _ => Box::new(self.rest.names(kind).into_iter()),
+        };
+        names
+    }
+}
+
+impl Store {
+    /// How many objects of each kind it has.
+    pub fn counts(&self) -> impl Iterator<Item = (Kind, usize)> {
+        Self::KINDS.iter().map(|&kind| match kind {
+            Kind::Pod => (kind, self.pods.len()),
+            Kind::PersistentVolumeClaim => (kind, self.claims.len()),
+            Kind::PersistentVolume => (kind, self.volumes.len()),
+            _ => (kind, self.rest.names(kind).len()),
+        })
+    }
+
+    pub fn has_departed(&self, uid: &str) -> bool {
+        self.departed.contains(uid)
+    }
+
+    /// The pod's own claims, volumes and namespace, which the caller may then bring up to date.
+    pub fn excerpt(&self, pod: &Consumer) -> ClusterView {
+        let mut excerpt = self.rest.empty_excerpt();
+        self.add_volumes_of(pod, &mut excerpt);
+        excerpt
+    }
+
+    /// Adds the pods that use `pod`'s volumes, as the excerpt now knows those volumes.
+    pub fn add_rivals_of(&self, pod: &Consumer, excerpt: &mut ClusterView) {
+        for source in pod.sources() {
+            // Thousands of pods may use one ReadWriteMany claim, and none is a rival.
+            if !pod.ephemeral.contains(source) && excerpt.is_shareable(source) {
+                continue;
+            }
+            self.add_other_names_of(source, excerpt);
+            for route in excerpt.routes_to(source) {
+                for rival in self.pods.linked_to(&route) {
+                    self.add_volumes_of(&rival, excerpt);
+                    if let Some(outlived) = self.rest.outlived.get(&rival.uid) {
+                        excerpt.outlived.insert(rival.uid.clone(), outlived.clone());
+                    }
+                    excerpt.put_pod(Arc::new(rival));
+                }
+            }
+        }
+    }
+
+    fn add_other_names_of(&self, source: &VolumeSource, excerpt: &mut ClusterView) {
+        let Some(disk) = excerpt.disk_of(source).cloned() else { return };
+        for (name, volume) in self.volumes.linked_to(&disk) {
+            let claim = volume.claim.clone();
+            if !excerpt.has_volume(&name.name) {
+                excerpt.put_volume(name.name, volume);
+            }
+            if let Some(claim) = &claim {
+                self.add_claim(claim, excerpt);
+            }
+        }
+    }
+
+    /// Adds the pod's claims, volumes and namespace, where the excerpt lacks them.
+    pub fn add_volumes_of(&self, pod: &Consumer, excerpt: &mut ClusterView) {
+        if let Some(labels) = self.rest.namespaces.get(&pod.name.namespace) {
+            excerpt.namespaces.entry(pod.name.namespace.clone()).or_insert_with(|| labels.clone());
+        }
+        for source in pod.sources() {
+            if let VolumeSource::Claim(claim) = source {
+                self.add_claim(claim, excerpt);
+            }
+        }
+    }
+
+    fn add_claim(&self, name: &Name, excerpt: &mut ClusterView) {
+        if excerpt.claims.contains_key(name) {
+            return;
+        }
+        let Some((name, claim)) = self.claims.get(name) else { return };
+        let volume = claim.volume.as_ref().filter(|volume| !excerpt.has_volume(volume));
+        if let Some((name, volume)) = volume.and_then(|it| self.volumes.get(&Name::global(it))) {
+            excerpt.put_volume(name.name, volume);
+        }
+        excerpt.claims.insert(name, claim);
+    }
+
+    fn note_departure(&mut self, gone: Consumer) {
+        self.rest.outlived.remove(&gone.uid);
+        if gone.returning_workload().is_some() {
+            let mut excerpt = self.excerpt(&gone);
+            self.add_rivals_of(&gone, &mut excerpt);
+            excerpt.note_departure(&gone);
+            self.rest.outlived.extend(excerpt.outlived);
+        }
+        self.departed.insert(gone.uid);
+        if self.departed.len() > MAX_DEPARTURES {
+            self.departed.pop_front();
+        }
+    }
+}
+
+impl Record for Consumer {
+    type Link = VolumeSource;
+
+    fn name(&self) -> &Name {
+        &self.name
+    }
+
+    fn links(&self) -> &[VolumeSource] {
+        self.sources()
+    }
+}
+
+impl Record for (Name, ClaimFacts) {
+    type Link = ();
+
+    fn name(&self) -> &Name {
+        &self.0
+    }
+
+    fn links(&self) -> &[()] {
+        &[]
+    }
+}
+
+impl Record for (Name, VolumeFacts) {
+    type Link = Disk;
+
+    fn name(&self) -> &Name {
+        &self.0
+    }
+
+    fn links(&self) -> &[Disk] {
+        self.1.disk.as_slice()
+    }
+}

@@ -1,0 +1,170 @@
+//! Why a claim has no volume.
+
+use jiff::SignedDuration;
+use mountguard_model::{ClaimPhase, Kind, ObjectRef, PersistentVolumeClaim, Pod};
+
+use crate::cause::Strength;
+use crate::clues::Clues;
+use crate::evidence::{Evidence, Message};
+use crate::facts::{Circumstance, Fact};
+use crate::holder::MAX_RIVALS;
+use crate::sidecar::{Call, Method};
+use crate::table::attach::VOLUME_NOT_FOUND;
+use crate::table::claim::{ADMISSION_DENIED, NO_STORAGE_CLASS, WAIT_FOR_FIRST_CONSUMER};
+use crate::table::provision::{PROVISIONER_LEADER_ELECTION, PROVISIONER_NOT_RESPONDING};
+use crate::words::duration;
+
+/// A call that is open for longer than this is evidence.
+const SLOW_CALL_SECONDS: i64 = 10;
+
+pub(crate) fn examine(clues: &mut Clues, id: &ObjectRef) {
+    let index = clues.index;
+    let claim = index.claims.get(id);
+    if claim.is_some_and(|claim| !claim.is_stuck()) {
+        return;
+    }
+    // The webhook's events on a claim are about some other pod.
+    let was_denied = clues.clue(&ADMISSION_DENIED).is_some();
+    clues.read(&index.messages_on(id, claim.map_or("", |claim| &claim.metadata.uid)), |_, _| false);
+    clues.facts.offer(Fact::Namespace, &id.namespace);
+    clues.facts.offer(Fact::Claim, &id.name);
+    if let Some(claim) = claim {
+        if !was_denied {
+            clues.take(&ADMISSION_DENIED);
+        }
+        clues.facts.note(Circumstance::HasObjects, true);
+        pending(clues, claim);
+    }
+}
+
+fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
+    let (index, id) = (clues.index, claim.id());
+    clues.facts.offer(Fact::Volume, &claim.volume_name());
+    if claim.status.phase == ClaimPhase::Lost {
+        let evidence =
+            format!("{id} is Lost: its volume {} no longer exists", claim.spec.volume_name);
+        clues.add(&VOLUME_NOT_FOUND, Strength::Exact, evidence);
+        return;
+    }
+    let Some(name) = claim.class() else {
+        if claim.spec.volume_name.is_empty() {
+            clues.add(
+                &NO_STORAGE_CLASS,
+                Strength::Likely,
+                format!("{id} is Pending and has no class"),
+            );
+        }
+        return;
+    };
+    clues.facts.offer(Fact::Class, name);
+    let class = index.classes.get(name);
+    match (class, index.absence(Kind::StorageClass)) {
+        // The events of a class that has since been created are history.
+        (Some(_), _) => drop(clues.take(&NO_STORAGE_CLASS)),
+        (None, Some(strength)) => {
+            clues.add(
+                &NO_STORAGE_CLASS,
+                strength,
+                format!("{id} names the class {name:?}, which does not exist"),
+            );
+        }
+        (None, None) => {}
+    }
+
+    let is_placed = claim.metadata.annotations.get("volume.kubernetes.io/selected-node").is_some();
+    let waits = class.is_some_and(|class| class.volume_binding_mode == "WaitForFirstConsumer");
+    if is_placed || claim.provisioner().is_some() {
+        clues.take(&WAIT_FOR_FIRST_CONSUMER);
+    } else if waits || clues.clue(&WAIT_FOR_FIRST_CONSUMER).is_some() {
+        return unconsumed(clues, &id);
+    }
+    if let Some(driver) = claim.provisioner().or(class.map(|class| class.provisioner.as_str())) {
+        handed_over(clues, claim, driver);
+    }
+}
+
+fn unconsumed(clues: &mut Clues, claim: &ObjectRef) {
+    let index = clues.index;
+    if let Some(pod) = index.users_of(claim).take(MAX_RIVALS).find(|pod| pod.node().is_some()) {
+        let evidence = format!(
+            "{} is on {} although the scheduler has not placed {claim}",
+            pod.id(),
+            pod.spec.node_name
+        );
+        let facts = &mut clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Exact, evidence).facts;
+        facts.note(Circumstance::BypassedScheduler, true);
+        facts.offer_workload(index.workload_of(pod).unwrap_or_else(|| pod.id()));
+    } else if index.users_of(claim).next().is_none() && index.is_live {
+        clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Likely, format!("no pod uses {claim}"));
+    } else {
+        let evidence = format!("{claim} is Pending, and its class waits for a pod to be scheduled");
+        clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Faint, evidence);
+    }
+}
+
+fn handed_over(clues: &mut Clues, claim: &PersistentVolumeClaim, driver: &str) {
+    let index = clues.index;
+    clues.facts.offer(Fact::Driver, driver);
+    if driver == "kubernetes.io/no-provisioner" {
+        let evidence =
+            format!("the class of {} makes no volumes, and no existing one fits", claim.id());
+        clues.add(&NO_STORAGE_CLASS, Strength::Vague, evidence);
+        return;
+    }
+    let age = clues
+        .now
+        .zip(claim.metadata.creation_timestamp.get())
+        .map(|(now, made)| now.duration_since(made));
+    let age = age
+        .filter(SignedDuration::is_positive)
+        .map(|age| format!(" for {}", duration(age)))
+        .unwrap_or_default();
+    let is_overdue = clues.has_lasted(claim.metadata.creation_timestamp.get(), 120);
+    let has_no_leader = clues.clue(&PROVISIONER_LEADER_ELECTION).is_some();
+    let has_error = index
+        .messages_on(&claim.id(), &claim.metadata.uid)
+        .iter()
+        .any(|it| it.reason == "ProvisioningFailed");
+    let strength =
+        if is_overdue && !has_no_leader && !has_error { Strength::Likely } else { Strength::Vague };
+    let clue = clues.add(
+        &PROVISIONER_NOT_RESPONDING,
+        strength,
+        format!("{} has waited{age} on {driver}", claim.id()),
+    );
+    clue.evidence
+        .extend(index.provisioners.get(driver).map(|pod| state_of(driver, pod.as_deref()).into()));
+
+    for call in index.calls_for(claim).iter().filter(|call| call.method == Method::CreateVolume) {
+        if let Some(evidence) = read_call(clues, call) {
+            clues.add(&PROVISIONER_NOT_RESPONDING, Strength::Exact, evidence);
+        }
+    }
+}
+
+fn state_of(driver: &str, provisioner: Option<&Pod>) -> String {
+    let Some(pod) = provisioner else {
+        return format!(
+            "no pod looks like the provisioner of {driver}. On GKE and AKS it is hidden"
+        );
+    };
+    let state =
+        pod.waiting().next().map_or(pod.status.phase.to_string(), |it| it.reason.to_string());
+    format!("its provisioner seems to be {}, which is {state}", pod.metadata.full_name())
+}
+
+/// Reads the errors of a call that a sidecar saw fail. Describes the call if it hangs instead.
+pub(crate) fn read_call(clues: &mut Clues, call: &Call) -> Option<Evidence> {
+    let Call { method, errors, has_succeeded: false, .. } = call else { return None };
+    let answers = errors.iter().filter(|(code, _)| !code.is_empty()).map(|(code, message)| {
+        Message::new("sidecar", format!("{method}: rpc error: code = {code} desc = {message}"))
+    });
+    clues.read(&Vec::from_iter(&Vec::from_iter(answers)), |_, _| false);
+
+    let [(first, _), (last, _)] = errors;
+    let is_silence = |code| matches!(code, "" | "DeadlineExceeded" | "Canceled");
+    let is_unanswered = is_silence(first) && (is_silence(last) || last == "Aborted");
+    (is_unanswered && call.duration.as_secs() >= SLOW_CALL_SECONDS).then(|| {
+        format!("sidecar: {method} has had no answer for {}", duration(call.duration)).into()
+    })
+}

@@ -1,0 +1,61 @@
+//! What a conclusion rests on.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use mountguard_model::Text;
+
+use crate::words::excerpt;
+
+/// An event, a status message, or an entry of a log.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Message {
+    /// Where a reader can find it again.
+    pub origin: String,
+    pub text: String,
+    pub reason: Text,
+    /// Of the object that it is about, since a StatefulSet's pods reuse their names.
+    pub uid: Text,
+    /// The name of the Event that it is from.
+    pub event: Text,
+    pub first: Option<Timestamp>,
+    pub last: Option<Timestamp>,
+    /// In pasted text, how many seconds ago it was last seen.
+    pub age: Option<i64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    /// The words of Kubernetes, a driver or a sidecar. Of a long message, both ends.
+    Quote { origin: String, text: String },
+    /// What the objects show.
+    State(String),
+    /// What a reader could get wrong.
+    Note(String),
+}
+
+impl Message {
+    pub(crate) fn new(origin: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { origin: origin.into(), text: text.into(), ..Self::default() }
+    }
+
+    pub(crate) fn quote(&self) -> Evidence {
+        Evidence::Quote { origin: self.origin.clone(), text: excerpt(&self.text) }
+    }
+}
+
+impl From<String> for Evidence {
+    fn from(state: String) -> Self {
+        Self::State(state)
+    }
+}
+
+impl fmt::Display for Evidence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Quote { origin, text } => write!(f, "{origin}: {text}"),
+            Self::State(state) => f.write_str(state),
+            Self::Note(note) => write!(f, "note: {note}"),
+        }
+    }
+}

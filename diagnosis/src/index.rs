@@ -1,0 +1,307 @@
+//! All the evidence, indexed so that each link from a pod to its disk is one look-up.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+
+use jiff::Timestamp;
+use mountguard_model::{
+    CsiDriver, CsiNode, Event, Kind, Name, Node, Object, ObjectRef, PersistentVolume,
+    PersistentVolumeClaim, Pod, StorageClass, Text, VolumeAttachment, Workload,
+};
+
+use crate::cause::Strength;
+use crate::evidence::Message;
+use crate::sidecar::{Call, Finding};
+
+/// Every kind that a diagnosis reads.
+pub const KINDS: [Kind; 15] = [
+    Kind::Pod,
+    Kind::PersistentVolumeClaim,
+    Kind::Event,
+    Kind::Deployment,
+    Kind::ReplicaSet,
+    Kind::StatefulSet,
+    Kind::DaemonSet,
+    Kind::Job,
+    Kind::CronJob,
+    Kind::PersistentVolume,
+    Kind::VolumeAttachment,
+    Kind::Node,
+    Kind::CSINode,
+    Kind::CSIDriver,
+    Kind::StorageClass,
+];
+
+/// The default one is for files, which may leave out anything.
+#[derive(Debug, Default, PartialEq)]
+pub struct Index {
+    pub(crate) pods: HashMap<ObjectRef, Box<Pod>>,
+    pub(crate) claims: HashMap<ObjectRef, Box<PersistentVolumeClaim>>,
+    pub(crate) workloads: HashMap<ObjectRef, Box<Workload>>,
+    pub(crate) volumes: HashMap<Text, Box<PersistentVolume>>,
+    pub(crate) classes: HashMap<Text, Box<StorageClass>>,
+    pub(crate) nodes: HashMap<Text, Box<Node>>,
+    pub(crate) csi_nodes: HashMap<Text, Box<CsiNode>>,
+    pub(crate) drivers: HashMap<Text, Box<CsiDriver>>,
+    /// By volume, then by node.
+    attachments: HashMap<Text, BTreeMap<Text, Box<VolumeAttachment>>>,
+    /// Each attachment's volume and node, by its own name.
+    attachment_keys: HashMap<Text, (Text, Text)>,
+    /// The unfinished pods that name each claim.
+    users: HashMap<ObjectRef, BTreeSet<ObjectRef>>,
+    /// Oldest first.
+    pub(crate) messages: HashMap<ObjectRef, Vec<Message>>,
+    /// What each Event is about.
+    event_subjects: HashMap<Name, ObjectRef>,
+
+    /// Pasted text that does not say what it is about.
+    pub(crate) unattributed: Vec<Message>,
+    /// What is known only from pasted text, so that nothing follows from a field's absence.
+    pub(crate) pasted: HashSet<ObjectRef>,
+    /// The claims that pasted text shows to exist.
+    pub(crate) described_claims: HashSet<ObjectRef>,
+
+    /// From the sidecars, by the volume's name.
+    pub calls: HashMap<Text, Vec<Call>>,
+    /// From the sidecars, by the volume's handle, or by node for those about no volume.
+    pub findings: HashMap<Text, Vec<Finding>>,
+    /// The pod that seems to provision for each driver, where one was looked for.
+    pub(crate) provisioners: HashMap<Text, Option<Box<Pod>>>,
+
+    pub(crate) is_live: bool,
+    /// The kinds that were listed in a cluster, or that the files have any of.
+    pub(crate) listed: HashSet<Kind>,
+    latest: Option<Timestamp>,
+}
+
+impl Index {
+    /// For lists or watches of a cluster.
+    pub fn live() -> Self {
+        Self { is_live: true, ..Self::default() }
+    }
+
+    /// From now on it means something that an object of this kind is missing.
+    pub fn mark_listed(&mut self, kind: Kind) {
+        self.listed.insert(kind);
+    }
+
+    /// The latest time that any pod or Event has mentioned, which stands for "now" in a dump.
+    pub fn latest_time(&self) -> Option<Timestamp> {
+        self.latest
+    }
+
+    /// Adds an object, or replaces the one of its name.
+    pub fn apply(&mut self, object: Object) {
+        let name = object.metadata().name.clone();
+        match object {
+            Object::Pod(pod) => self.add_pod(pod),
+            Object::Claim(claim) => drop(self.claims.insert(claim.id(), claim)),
+            Object::Event(event) => self.add_event(*event),
+            Object::Workload(workload) => drop(self.workloads.insert(workload.id(), workload)),
+            Object::Volume(volume) => drop(self.volumes.insert(name, volume)),
+            Object::Class(class) => drop(self.classes.insert(name, class)),
+            Object::Node(node) => drop(self.nodes.insert(name, node)),
+            Object::CsiNode(node) => drop(self.csi_nodes.insert(name, node)),
+            Object::CsiDriver(driver) => drop(self.drivers.insert(name, driver)),
+            Object::Attachment(attachment) => {
+                let volume = attachment.spec.source.persistent_volume_name.clone();
+                let node = attachment.spec.node_name.clone();
+                self.attachment_keys.insert(name, (volume.clone(), node.clone()));
+                self.attachments.entry(volume).or_default().insert(node, attachment);
+            }
+            Object::Namespace(_) => {}
+        }
+    }
+
+    pub fn remove(&mut self, id: &ObjectRef) {
+        match id.kind {
+            Kind::Pod => {
+                for (_, claim) in self.pods.remove(id).iter().flat_map(|pod| pod.claims()) {
+                    shrink(&mut self.users, &claim, |users| (users.remove(id), users.len()).1);
+                }
+            }
+            Kind::Event => {
+                let Some(subject) = self.event_subjects.remove(&id.full_name()) else { return };
+                shrink(&mut self.messages, &subject, |messages| {
+                    messages.retain(|message| message.event != id.name);
+                    messages.len()
+                });
+            }
+            Kind::VolumeAttachment => {
+                let Some((volume, node)) = self.attachment_keys.remove(&id.name) else { return };
+                shrink(&mut self.attachments, &volume, |nodes| {
+                    (nodes.remove(&node), nodes.len()).1
+                });
+            }
+            Kind::PersistentVolumeClaim => drop(self.claims.remove(id)),
+            Kind::PersistentVolume => drop(self.volumes.remove(&id.name)),
+            Kind::StorageClass => drop(self.classes.remove(&id.name)),
+            Kind::Node => drop(self.nodes.remove(&id.name)),
+            Kind::CSINode => drop(self.csi_nodes.remove(&id.name)),
+            Kind::CSIDriver => drop(self.drivers.remove(&id.name)),
+            _ => drop(self.workloads.remove(id)),
+        }
+    }
+
+    pub fn names(&self, kind: Kind) -> Vec<Name> {
+        fn global<T>(objects: &HashMap<Text, T>) -> Vec<Name> {
+            objects.keys().map(|name| Name::global(name)).collect()
+        }
+        match kind {
+            Kind::Pod => self.pods.keys().map(ObjectRef::full_name).collect(),
+            Kind::PersistentVolumeClaim => self.claims.keys().map(ObjectRef::full_name).collect(),
+            Kind::Event => self.event_subjects.keys().cloned().collect(),
+            Kind::VolumeAttachment => global(&self.attachment_keys),
+            Kind::PersistentVolume => global(&self.volumes),
+            Kind::StorageClass => global(&self.classes),
+            Kind::Node => global(&self.nodes),
+            Kind::CSINode => global(&self.csi_nodes),
+            Kind::CSIDriver => global(&self.drivers),
+            _ => self
+                .workloads
+                .keys()
+                .filter(|id| id.kind == kind)
+                .map(ObjectRef::full_name)
+                .collect(),
+        }
+    }
+
+    pub(crate) fn add_pod(&mut self, pod: Box<Pod>) {
+        let (id, changes) = (pod.id(), pod.status.conditions.iter());
+        let times =
+            changes.map(|it| it.last_transition_time).chain([pod.metadata.creation_timestamp]);
+        self.latest = self.latest.max(times.max().unwrap_or_default().get());
+        self.remove(&id);
+        for (_, claim) in pod.claims().filter(|_| !pod.has_finished()) {
+            self.users.entry(claim).or_default().insert(id.clone());
+        }
+        self.pods.insert(id, pod);
+    }
+
+    fn add_event(&mut self, event: Event) {
+        let Event { metadata, involved_object: about, .. } = &event;
+        // Events that were written by hand have no UID, and their names need not differ.
+        if !metadata.uid.is_empty() {
+            self.remove(&metadata.id(Kind::Event));
+        }
+        let Some(kind) = Kind::parse(&about.kind) else { return };
+        let namespace =
+            if about.namespace.is_empty() { &metadata.namespace } else { &about.namespace };
+        let first = [event.first_timestamp, event.event_time, metadata.creation_timestamp];
+        let first = first.into_iter().find_map(|time| time.get());
+        let last = event.series.last_observed_time.get().or(event.last_timestamp.get()).or(first);
+        self.latest = self.latest.max(last);
+
+        let id = ObjectRef::new(kind, namespace, &about.name);
+        let text = format!("{} {} {}", event.r#type, event.reason, event.message);
+        let (uid, name) = (about.uid.clone(), metadata.name.clone());
+        let message = Message::new(format!("event on {id}"), text);
+        self.event_subjects.insert(metadata.full_name(), id.clone());
+        let messages = self.messages.entry(id).or_default();
+        let place = messages.partition_point(|earlier| earlier.last <= last);
+        messages.insert(
+            place,
+            Message { reason: event.reason, uid, event: name, first, last, ..message },
+        );
+    }
+
+    /// In no order.
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.values().map(Box::as_ref)
+    }
+
+    pub fn pod(&self, id: &ObjectRef) -> Option<&Pod> {
+        self.pods.get(id).map(Box::as_ref)
+    }
+
+    pub fn claim(&self, id: &ObjectRef) -> Option<&PersistentVolumeClaim> {
+        self.claims.get(id).map(Box::as_ref)
+    }
+
+    pub fn volume_of(&self, claim: &ObjectRef) -> Option<&PersistentVolume> {
+        self.volumes.get(&self.claims.get(claim)?.spec.volume_name).map(Box::as_ref)
+    }
+
+    /// Whether a pod is stuck, and there is no event or other message at all to say why.
+    pub fn lacks_messages(&self) -> bool {
+        self.messages.is_empty() && self.unattributed.is_empty() && self.pods().any(Pod::is_stuck)
+    }
+
+    /// Leaves out those about an earlier object of the same name.
+    pub(crate) fn messages_on(&self, id: &ObjectRef, uid: &str) -> Vec<&Message> {
+        let is_own = |it: &&Message| uid.is_empty() || it.uid.is_empty() || it.uid == uid;
+        self.messages.get(id).into_iter().flatten().filter(is_own).collect()
+    }
+
+    /// In order of node.
+    pub(crate) fn attachments_of(&self, volume: &str) -> impl Iterator<Item = &VolumeAttachment> {
+        let by_node = self.attachments.get(volume).filter(|_| !volume.is_empty());
+        by_node.into_iter().flat_map(BTreeMap::values).map(Box::as_ref)
+    }
+
+    pub(crate) fn attachment(&self, volume: &str, node: &str) -> Option<&VolumeAttachment> {
+        self.attachments.get(volume).filter(|_| !volume.is_empty())?.get(node).map(Box::as_ref)
+    }
+
+    pub(crate) fn users_of(&self, claim: &ObjectRef) -> impl Iterator<Item = &Pod> {
+        self.users.get(claim).into_iter().flatten().filter_map(|pod| self.pod(pod))
+    }
+
+    pub(crate) fn calls_for(&self, claim: &PersistentVolumeClaim) -> &[Call] {
+        self.calls.get(&claim.volume_name()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the driver has an attach step, if that can be known.
+    pub(crate) fn attaches(&self, driver: &str) -> Option<bool> {
+        match self.drivers.get(driver) {
+            Some(driver) => Some(driver.spec.attach_required.unwrap_or(true)),
+            None => (self.is_live && self.listed.contains(&Kind::CSIDriver)).then_some(true),
+        }
+    }
+
+    /// What it proves that an object of this kind is missing. A dump may just have left it out.
+    pub(crate) fn absence(&self, kind: Kind) -> Option<Strength> {
+        let strength = if self.is_live { Strength::Exact } else { Strength::Faint };
+        self.listed.contains(&kind).then_some(strength)
+    }
+
+    /// Whether the claim is known to exist, and not to be on its way out.
+    pub(crate) fn has_claim(&self, id: &ObjectRef) -> bool {
+        let is_staying = self.claim(id).map(|claim| !claim.metadata.is_terminating());
+        is_staying.unwrap_or_else(|| self.described_claims.contains(id))
+    }
+
+    pub(crate) fn uid_of(&self, id: &ObjectRef) -> Option<Text> {
+        let metadata = match id.kind {
+            Kind::Pod => &self.pods.get(id)?.metadata,
+            Kind::Node => &self.nodes.get(&id.name)?.metadata,
+            Kind::VolumeAttachment => {
+                let (volume, node) = self.attachment_keys.get(&id.name)?;
+                &self.attachment(volume, node)?.metadata
+            }
+            _ => &self.workloads.get(id)?.metadata,
+        };
+        Some(metadata.uid.clone()).filter(|uid| !uid.is_empty())
+    }
+
+    /// A ReplicaSet's Deployment, a Job's CronJob, or else the object itself.
+    pub(crate) fn top_of(&self, id: &ObjectRef) -> ObjectRef {
+        self.workloads.get(id).and_then(|it| it.metadata.owner()).unwrap_or_else(|| id.clone())
+    }
+
+    pub(crate) fn workload_of(&self, pod: &Pod) -> Option<ObjectRef> {
+        let known = pod.metadata.owner().filter(|owner| self.workloads.contains_key(owner));
+        known.map(|owner| self.top_of(&owner)).or_else(|| pod.workload())
+    }
+}
+
+/// Takes something out of a group, and drops the group if `take` says that nothing is left.
+fn shrink<K: Eq + Hash, G>(
+    groups: &mut HashMap<K, G>,
+    key: &K,
+    take: impl FnOnce(&mut G) -> usize,
+) {
+    if groups.get_mut(key).map(take) == Some(0) {
+        groups.remove(key);
+    }
+}

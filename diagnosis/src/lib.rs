@@ -1,0 +1,44 @@
+//! Names the cause of a stuck pod, claim or workload.
+//!
+//! ```text
+//! watches, lists or files ──> Index ──> clues ──> Diagnosis: causes, evidence and remedies
+//! ```
+//!
+//! [`diagnose`] answers for one object, and looks only at what that object leads to. A [`Report`]
+//! answers for everything that is stuck. Nothing here reads a clock, a file or the network.
+#![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
+
+mod cause;
+mod claim;
+mod clues;
+mod diagnose;
+mod evidence;
+mod facts;
+mod fix;
+mod holder;
+mod index;
+mod matcher;
+mod paste;
+mod pattern;
+mod pod;
+pub mod provisioner;
+mod report;
+mod sick_node;
+pub mod sidecar;
+mod table;
+#[cfg(test)]
+mod tests;
+mod timeline;
+pub mod words;
+
+pub use self::cause::{Advice, Cause, Variant, WaitingHelps};
+pub use self::clues::{Conclusion, Confidence};
+pub use self::diagnose::{Diagnosis, diagnose};
+pub use self::evidence::Evidence;
+pub use self::fix::Fix;
+pub use self::index::{Index, KINDS};
+pub use self::paste::Pastes;
+pub use self::report::{NotFound, Report, Scope};
+pub use self::table::causes;
+pub use self::table::node::UNKNOWN;
+pub use self::timeline::{Span, Stage, Timeline};

@@ -1,0 +1,160 @@
+//! The answers for everything that a question is about.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashSet};
+
+use jiff::Timestamp;
+use mountguard_model::{Kind, ObjectRef, Pod};
+
+use crate::clues::Clues;
+use crate::diagnose::{Diagnosis, examine};
+use crate::facts::Fact;
+use crate::index::Index;
+use crate::pod;
+use crate::sick_node::{self, Diagnoses};
+
+/// What the question is about.
+#[derive(Debug, Default)]
+pub struct Scope {
+    pub namespace: Option<String>,
+    /// Without their namespaces. Empty for whatever is stuck.
+    pub targets: Vec<ObjectRef>,
+}
+
+#[derive(Debug)]
+pub struct Report {
+    /// The surest first. Text that names no object has no subject.
+    pub stuck: Vec<(Option<ObjectRef>, Diagnosis)>,
+    /// Objects that were asked for, and have nothing wrong with their volumes.
+    pub healthy: Vec<(ObjectRef, Diagnosis)>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} was not found")]
+pub struct NotFound(ObjectRef);
+
+impl Scope {
+    /// Pasted text may not say which namespace it is from.
+    fn covers(&self, id: &ObjectRef) -> bool {
+        id.namespace.is_empty() || self.namespace.as_ref().is_none_or(|only| *only == id.namespace)
+    }
+
+    fn names(&self, id: &ObjectRef) -> bool {
+        self.covers(id) && self.targets.iter().any(|it| it.kind == id.kind && it.name == id.name)
+    }
+
+    /// The objects to examine: those that were named, with their pods, or else all that look stuck.
+    pub fn subjects(&self, index: &Index) -> BTreeSet<ObjectRef> {
+        let known = index.pods.keys().chain(index.claims.keys()).chain(index.workloads.keys());
+        let known = known.chain(index.messages.keys()).filter(|id| self.covers(id));
+        // Events outlive what they are about.
+        let is_gone =
+            |id: &ObjectRef| index.listed.contains(&id.kind) && !index.pasted.contains(id);
+        let is_wanted = |id: &&ObjectRef| {
+            let (pod, claim, workload) =
+                (index.pods.get(*id), index.claims.get(*id), index.workloads.get(*id));
+            if pod.is_none() && claim.is_none() && workload.is_none() && is_gone(id) {
+                return false;
+            }
+            if !self.targets.is_empty() {
+                let owners = pod
+                    .into_iter()
+                    .flat_map(|pod| [pod.metadata.owner(), index.workload_of(pod)])
+                    .flatten();
+                return self.names(id) || self.names(&index.top_of(id)) || { owners }
+                    .any(|owner| self.names(&owner));
+            }
+            match (pod, claim, workload) {
+                (Some(pod), ..) if index.pasted.contains(*id) => {
+                    pod.is_stuck() || index.messages.contains_key(*id)
+                }
+                (Some(pod), ..) => {
+                    pod.is_stuck()
+                        || pod::findings(index, pod).next().is_some()
+                        || is_alone(index, pod)
+                }
+                (_, Some(claim), _) => claim.is_stuck(),
+                (.., Some(workload)) => workload.lacks_pods(),
+                _ => id.kind != Kind::Node || index.pasted.contains(*id),
+            }
+        };
+        known.filter(is_wanted).cloned().collect()
+    }
+}
+
+/// A dump of a single pod is a question about that pod, even if it runs.
+fn is_alone(index: &Index, pod: &Pod) -> bool {
+    !index.is_live && index.pods.len() == 1 && pod.started().is_some()
+}
+
+impl Report {
+    pub fn new(index: &Index, scope: &Scope, now: Option<Timestamp>) -> Result<Self, NotFound> {
+        let subjects = scope.subjects(index);
+        let is_named = |target: &ObjectRef| {
+            subjects.iter().any(|id| id.kind == target.kind && id.name == target.name)
+        };
+        let is_only_text = index.listed.is_empty() && index.pasted.is_empty();
+        let owns_a_pod = |target: &ObjectRef| {
+            target.kind.is_workload()
+                && !index.listed.contains(&target.kind)
+                && !subjects.is_empty()
+        };
+        if let Some(target) =
+            scope.targets.iter().find(|it| !is_named(it) && !is_only_text && !owns_a_pod(it))
+        {
+            return Err(NotFound(target.clone()));
+        }
+
+        // A stuck pod's answer covers its claims.
+        let waiting =
+            subjects.iter().filter_map(|id| index.pods.get(id)).filter(|pod| pod.is_stuck());
+        let covered: HashSet<_> =
+            waiting.flat_map(|pod| pod.claims().map(|(_, claim)| claim)).collect();
+        let subjects: Vec<_> =
+            subjects.iter().filter(|id| !covered.contains(id) || scope.names(id)).collect();
+
+        let unattributed: Vec<_> = index.unattributed.iter().collect();
+        // Text that names no object is about the only one that there is.
+        let is_only = subjects.len() == 1;
+        let first_clues = |namespace: &str, reads_unattributed| {
+            let mut clues = Clues::new(index, now);
+            clues.facts.offer(Fact::Namespace, namespace);
+            clues.facts.offer(Fact::Namespace, scope.namespace.as_deref().unwrap_or_default());
+            clues.read(if reads_unattributed { &unattributed } else { &[] }, |_, _| false);
+            clues
+        };
+        let mut diagnoses = Diagnoses::new();
+        for id in subjects {
+            let diagnosis =
+                examine(first_clues(&id.namespace, is_only), id, !scope.targets.is_empty());
+            let entry = diagnoses.entry(Some(index.top_of(id))).or_default();
+            if diagnosis.strength() >= entry.strength() {
+                *entry = diagnosis;
+            }
+        }
+        if scope.targets.is_empty() {
+            sick_node::gather(index, now, |pod| scope.covers(pod), &mut diagnoses);
+        }
+        let has_answer = diagnoses.values().any(|diagnosis| !diagnosis.causes.is_empty());
+        let has_no_objects =
+            index.listed.is_empty() && (index.pods.is_empty() || !index.messages.is_empty());
+        if !unattributed.is_empty() && !is_only || has_no_objects && !has_answer {
+            let clues = first_clues("", true);
+            if !clues.is_empty() || has_no_objects && !has_answer {
+                let about = scope.targets.first().cloned().filter(|_| is_only_text);
+                diagnoses
+                    .insert(about, Diagnosis { causes: clues.conclude(), ..Diagnosis::default() });
+            }
+        }
+
+        let (mut stuck, fine): (Vec<_>, _) =
+            diagnoses.into_iter().partition(|(_, it)| !it.causes.is_empty());
+        stuck.sort_by_key(|(_, it)| Reverse((it.strength(), !it.affected.is_empty())));
+        let is_asked = |(id, diagnosis): &(ObjectRef, Diagnosis)| match id.kind {
+            Kind::Pod => diagnosis.timeline.is_some() || scope.names(id),
+            kind => kind == Kind::PersistentVolumeClaim && scope.names(id),
+        };
+        let fine = fine.into_iter().filter_map(|(id, diagnosis)| Some((id?, diagnosis)));
+        Ok(Self { stuck, healthy: fine.filter(is_asked).collect() })
+    }
+}

@@ -1,0 +1,55 @@
+//! What sidecars have seen, as far as a diagnosis reads it.
+
+use jiff::{SignedDuration, Timestamp};
+use mountguard_model::Text;
+use strum::{Display, EnumString};
+
+/// All attempts at one CSI call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub method: Method,
+    pub pod_uid: Text,
+    pub start: Option<Timestamp>,
+    /// To the end of the last attempt, or to now.
+    pub duration: SignedDuration,
+    pub has_succeeded: bool,
+    /// The gRPC code and message of the first attempt that failed, then of the last. The code is
+    /// empty where there was no answer.
+    pub errors: [(String, String); 2],
+}
+
+/// The calls on the way to a running pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+pub enum Method {
+    CreateVolume,
+    ControllerPublishVolume,
+    NodeStageVolume,
+    NodePublishVolume,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    pub severity: Severity,
+    pub summary: String,
+    pub evidence: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum FindingKind {
+    WrongDevice,
+    DeviceShared,
+    DeviceNameConflict,
+    DeviceNameReused,
+    NodeExhausted,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}

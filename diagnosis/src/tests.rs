@@ -1,0 +1,5 @@
+mod index;
+mod objects;
+mod remedies;
+mod runbook;
+mod world;

@@ -1,0 +1,40 @@
+//! The fields of Kubernetes objects that mountguard reads, and the [`Remedy`] that it may propose.
+//!
+//! Every other field is skipped while parsing, and any may be missing or null, so an object from
+//! any version fits. Nothing here is ever written back, so a newer field cannot be lost.
+#![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
+
+mod container;
+mod event;
+mod fields;
+mod install;
+mod kind;
+mod maps;
+mod meta;
+mod node;
+mod object;
+mod pod;
+mod quote;
+mod remedy;
+mod selector;
+mod storage;
+mod workload;
+
+pub use self::container::*;
+pub use self::event::*;
+pub use self::fields::{Text, Time};
+pub use self::install::*;
+pub use self::kind::*;
+pub use self::maps::*;
+pub use self::meta::*;
+pub use self::node::*;
+pub use self::object::*;
+pub use self::pod::*;
+pub use self::quote::*;
+pub use self::remedy::*;
+pub use self::selector::*;
+pub use self::storage::*;
+pub use self::workload::*;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,92 @@
+//! What objects of every kind have.
+
+use serde::de::IgnoredAny;
+
+use crate::fields::{Text, Time, fields};
+use crate::kind::{Kind, Name, ObjectRef};
+use crate::maps::{Annotations, Labels};
+
+fields! {
+    ObjectMeta {
+        name: Text,
+        namespace: Text,
+        uid: Text,
+        resource_version: Text,
+        labels: Labels,
+        annotations: Annotations,
+        owner_references: Vec<Reference>,
+        creation_timestamp: Time,
+        deletion_timestamp: Option<IgnoredAny>,
+    }
+    /// Any object whose existence and labels are all that matters.
+    PartialObject { metadata: ObjectMeta }
+
+    /// From one object to another, whose kind may be anyone's.
+    Reference { kind: Text, name: Text, namespace: Text, uid: Text, controller: bool }
+    Named { name: Text }
+    Condition { r#type: Text, status: Text, reason: Text, message: Text, last_transition_time: Time }
+}
+
+impl ObjectMeta {
+    pub fn full_name(&self) -> Name {
+        Name::new(&self.namespace, &self.name)
+    }
+
+    pub fn id(&self, kind: Kind) -> ObjectRef {
+        ObjectRef::new(kind, &self.namespace, &self.name)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&Reference> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    /// Its owner, if that is one of Kubernetes' own workloads.
+    pub fn owner(&self) -> Option<ObjectRef> {
+        self.owner_references.iter().find_map(|owner| {
+            let kind = Kind::parse(&owner.kind).filter(|kind| kind.is_workload())?;
+            Some(ObjectRef::new(kind, &self.namespace, &owner.name))
+        })
+    }
+}
+
+impl Condition {
+    pub fn find<'a>(conditions: &'a [Self], kind: &str) -> Option<&'a Self> {
+        conditions.iter().find(|condition| condition.r#type == kind)
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == "True"
+    }
+}
+
+/// The Deployment or CronJob above a pod's owner, as far as names tell. The one names its
+/// ReplicaSets after the template's hash, and the other its Jobs after the minute since 1970.
+pub fn owner_above<'a>(kind: &str, name: &'a str, pod_labels: &Labels) -> Option<(Kind, &'a str)> {
+    let (stem, suffix) = name.rsplit_once('-')?;
+    let is_minute = suffix.len() == 8 && suffix.bytes().all(|digit| digit.is_ascii_digit());
+    match kind {
+        "ReplicaSet" if pod_labels.get("pod-template-hash") == Some(suffix) => {
+            Some((Kind::Deployment, stem))
+        }
+        "Job" if is_minute => Some((Kind::CronJob, stem)),
+        _ => None,
+    }
+}
+
+/// Whether Kubernetes would take it as an object's name, which makes it safe in a URL.
+pub fn is_object_name(text: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    text.len() <= 253 && text.starts_with(char::is_alphanumeric) && text.bytes().all(is_allowed)
+}
+
+/// For a flag that names a namespace.
+pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
+    let is_valid = is_object_name(text) && text.len() <= 63 && !text.contains('.');
+    is_valid
+        .then(|| text.to_owned())
+        .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+}

@@ -1,0 +1,11 @@
+//! What injection leaves in a pod.
+
+/// The sidecar's container, and the volume for the driver's private socket.
+pub const NAME: &str = "mountguard-sidecar";
+/// On each pod that has the sidecar, with its [`Role`] as the value.
+pub const LABEL: &str = "mountguard.io/sidecar";
+pub(super) const STATE_VOLUME: &str = "mountguard-state";
+pub(super) const METRICS_PORT: &str = "mountguard.io/metrics-port";
+pub(super) const UNDO: &str = "mountguard.io/sidecar-undo";
+pub(super) const PRIVATE_FOLDER: &str = "/mountguard";
+pub(super) const PRIVATE_SOCKET: &str = "/mountguard/csi.sock";

@@ -1,0 +1,181 @@
+//! Sparing a pod the walks over every file of its volumes.
+//!
+//! The kubelet changes the group of each file whenever a pod with `fsGroup` starts, and with SELinux
+//! the runtime relabels each file too.
+
+mod gid;
+#[cfg(test)]
+mod tests;
+
+use mountguard_model::{Labels, Name, Pod, Volume};
+use serde_json::json;
+
+use crate::patch::Mutation;
+use crate::settings::{Mode, Ownership, Selinux, Settings, chosen};
+use crate::view::ClusterView;
+use crate::warning::{NeedsFsGroup, Place, Warning};
+
+const OPENSHIFT_FS_GROUP: &str = "storage.openshift.io/fsgroup-change-policy";
+const OPENSHIFT_SELINUX: &str = "storage.openshift.io/selinux-change-policy";
+
+/// What the API server accepts. Asking for more would make it refuse the pod.
+#[derive(Clone, Copy, Debug)]
+pub struct Features {
+    pub selinux_mount: bool,
+}
+
+/// What is worth asking the API server before patching a pod.
+#[derive(Clone, Copy, Debug)]
+pub struct Unknowns {
+    /// The patch would change if a claim that looks unbound had just been bound.
+    pub binding: bool,
+    /// The patch depends on [`Features`].
+    pub features: bool,
+}
+
+pub fn unknowns(pod: &Pod, cluster: &ClusterView, settings: &Settings) -> Unknowns {
+    let (namespace, unheard) = (cluster.namespace_labels(&pod.metadata.namespace), &mut Vec::new());
+    Unknowns {
+        binding: ownership_mode(pod, namespace, settings, unheard) == Ownership::SupplementalGroups
+            && pod.spec.volumes.iter().any(|volume| is_unbound_claim(pod, volume, cluster)),
+        features: selinux_mode(pod, namespace, settings, unheard) == Selinux::MountOption,
+    }
+}
+
+/// The patch for a pod that is being created.
+pub fn mutate(
+    pod: &Pod,
+    cluster: &ClusterView,
+    settings: &Settings,
+    features: Features,
+) -> Mutation {
+    let mut mutation = Mutation::default();
+    if pod.is_for_windows() || pod.is_mirror() {
+        return mutation;
+    }
+    let namespace = cluster.namespace_labels(&pod.metadata.namespace);
+    let context = pod.security_context();
+    let is_walked = pod.spec.volumes.iter().any(Volume::is_writable);
+    let mut groups = gid::requested(pod, cluster, settings, &mut mutation.warnings);
+    groups.retain(|group| Some(*group) != context.fs_group);
+
+    if let Some(fs_group) = context.fs_group.filter(|_| is_walked) {
+        match feasible_mode(pod, cluster, settings, &mut mutation.warnings) {
+            Ownership::OnRootMismatch if context.fs_group_change_policy.is_none() => {
+                mutation.set(&field("fsGroupChangePolicy"), "OnRootMismatch");
+            }
+            Ownership::SupplementalGroups => {
+                mutation.remove(&field("fsGroup"));
+                groups.insert(0, fs_group);
+            }
+            Ownership::OnRootMismatch | Ownership::Off => {}
+        }
+    }
+
+    if is_walked
+        && context.se_linux_change_policy.is_none()
+        && selinux_mode(pod, namespace, settings, &mut mutation.warnings) == Selinux::MountOption
+    {
+        if features.selinux_mount {
+            mutation.set(&field("seLinuxChangePolicy"), "MountOption");
+        } else {
+            mutation.warnings.push(Warning::NoSelinuxMount);
+        }
+    }
+
+    groups.retain(|group| !context.supplemental_groups.contains(group));
+    if context.supplemental_groups.is_empty() && !groups.is_empty() {
+        mutation.set(&field("supplementalGroups"), groups);
+    } else {
+        for group in groups {
+            mutation.set(&["spec", "securityContext", "supplementalGroups", "-"], group);
+        }
+    }
+
+    if pod.spec.security_context.is_none() && !mutation.patch.is_empty() {
+        // The parent of all those fields has to come first.
+        mutation.set(&["spec", "securityContext"], json!({}));
+        mutation.patch.0.rotate_right(1);
+    }
+    mutation
+}
+
+fn field(name: &str) -> [&str; 3] {
+    ["spec", "securityContext", name]
+}
+
+/// The chosen mode, or the default where the chosen one would break the pod.
+fn feasible_mode(
+    pod: &Pod,
+    cluster: &ClusterView,
+    settings: &Settings,
+    warnings: &mut Vec<Warning>,
+) -> Ownership {
+    let namespace = cluster.namespace_labels(&pod.metadata.namespace);
+    let mode = ownership_mode(pod, namespace, settings, warnings);
+    if mode == Ownership::SupplementalGroups
+        && let Some(obstacle) = needs_fs_group(pod, cluster)
+    {
+        warnings.push(Warning::KeptFsGroup(obstacle));
+        let wants_walk = namespace.get(OPENSHIFT_FS_GROUP) == Some("Always");
+        return if wants_walk { Ownership::Off } else { Ownership::OnRootMismatch };
+    }
+    mode
+}
+
+/// OpenShift's label outranks the flag, and yields to mountguard's own label and annotation.
+fn ownership_mode(
+    pod: &Pod,
+    namespace: &Labels,
+    settings: &Settings,
+    warnings: &mut Vec<Warning>,
+) -> Ownership {
+    let annotation = pod.metadata.annotations.get(Ownership::KEY).zip(Some(Place::Pod));
+    chosen(annotation, namespace, warnings).unwrap_or(match namespace.get(OPENSHIFT_FS_GROUP) {
+        Some("Always") => Ownership::Off,
+        Some("OnRootMismatch") => Ownership::OnRootMismatch,
+        _ => settings.ownership,
+    })
+}
+
+fn selinux_mode(
+    pod: &Pod,
+    namespace: &Labels,
+    settings: &Settings,
+    warnings: &mut Vec<Warning>,
+) -> Selinux {
+    let annotation = pod.metadata.annotations.get(Selinux::KEY).zip(Some(Place::Pod));
+    chosen(annotation, namespace, warnings).unwrap_or(match namespace.get(OPENSHIFT_SELINUX) {
+        Some("Recursive") => Selinux::Off,
+        _ => settings.selinux,
+    })
+}
+
+fn needs_fs_group(pod: &Pod, cluster: &ClusterView) -> Option<NeedsFsGroup> {
+    let policy = pod.spec.security_context.as_ref()?.fs_group_change_policy.as_deref();
+    if policy == Some("Always") {
+        return Some(NeedsFsGroup::AlwaysAsked);
+    }
+    pod.spec.volumes.iter().find_map(|volume| {
+        if is_unbound_claim(pod, volume, cluster) {
+            Some(NeedsFsGroup::UnboundClaim(volume.name.clone()))
+        } else if volume.files.as_ref().is_some_and(|files| !files.are_world_readable()) {
+            Some(NeedsFsGroup::PrivateFiles(volume.name.clone()))
+        } else {
+            None
+        }
+    })
+}
+
+fn is_unbound_claim(pod: &Pod, volume: &Volume, cluster: &ClusterView) -> bool {
+    let is_unbound = |name: &str| {
+        cluster
+            .claim(&Name::new(&pod.metadata.namespace, name))
+            .is_none_or(|claim| claim.volume.is_none())
+    };
+    volume.ephemeral.is_some()
+        || volume
+            .persistent_volume_claim
+            .as_ref()
+            .is_some_and(|claim| is_unbound(&claim.claim_name))
+}

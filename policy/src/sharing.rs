@@ -1,0 +1,78 @@
+//! Who may share a ReadWriteOnce volume.
+//!
+//! ReadWriteOnce means one node, not one pod. A second pod is harmless on the holder's node and
+//! hangs anywhere else, and at admission it usually has no node yet.
+
+mod conflict;
+mod holder;
+mod joining;
+#[cfg(test)]
+mod tests;
+
+use jiff::Timestamp;
+
+pub use self::conflict::Conflict;
+pub use self::holder::Reservation;
+use self::holder::holders;
+use self::joining::SharedVolume;
+use crate::consumer::Consumer;
+use crate::guarded::{Backing, GuardedVolume};
+use crate::settings::{Rwo, Settings};
+use crate::source::VolumeSource;
+use crate::view::ClusterView;
+use crate::warning::Warning;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Verdict {
+    /// Volumes that the pod may not be able to mount. The first that rejects it comes first.
+    pub conflicts: Vec<Conflict>,
+    pub warnings: Vec<Warning>,
+    /// What to reserve before admitting the pod, in the order in which to take them.
+    pub to_reserve: Vec<VolumeSource>,
+}
+
+impl Verdict {
+    pub fn rejection(&self) -> Option<&Conflict> {
+        self.conflicts.first().filter(|conflict| conflict.rejects)
+    }
+}
+
+pub fn judge(
+    newcomer: &Consumer,
+    cluster: &ClusterView,
+    reserved: &[Reservation],
+    settings: &Settings,
+    now: Timestamp,
+) -> Verdict {
+    let mut verdict = Verdict::default();
+    for volume in GuardedVolume::all(newcomer, cluster, settings, &mut verdict.warnings) {
+        if volume.mode == Rwo::Off {
+            continue;
+        }
+        let routes = cluster.routes_to(volume.source);
+        let holders = holders(newcomer, &routes, cluster, reserved, now);
+        if volume.mode == Rwo::Exclusive
+            || (volume.mode.rejects() && volume.backing != Backing::NetworkFileSystem)
+        {
+            // Two rivals always have one of these in common: a pod that names a disk inline also
+            // reserves each claim on it.
+            let meeting_points = routes
+                .into_iter()
+                .filter(|route| route == volume.source || matches!(route, VolumeSource::Claim(_)));
+            verdict.to_reserve.extend(meeting_points);
+        }
+        let shared = SharedVolume { newcomer, cluster, volume, holders, now };
+        match shared.decide() {
+            None => {}
+            Some(Ok((holder, reason))) => {
+                let (source, holder) = (shared.volume.source.clone(), shared.name_of(holder));
+                verdict.warnings.push(Warning::SharesVolume { source, holder, reason });
+            }
+            Some(Err(holder)) => verdict.conflicts.push(shared.conflict_with(holder)),
+        }
+    }
+    verdict.conflicts.sort_by_key(|conflict| !conflict.rejects);
+    verdict.to_reserve.sort_unstable();
+    verdict.to_reserve.dedup();
+    verdict
+}

@@ -1,0 +1,192 @@
+//! Answering reviews, in time, whatever the API server does.
+
+mod context;
+mod decision;
+mod excerpt;
+mod injection;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use mountguard_cluster::{Events, FeatureProbe};
+use mountguard_model::{Kind, Pod, Workload};
+use mountguard_policy::ownership::{self, Features};
+use mountguard_policy::sharing::Verdict;
+use mountguard_policy::{ClusterView, Consumer, VolumeSource, workload};
+use tokio::time::{Instant, timeout_at};
+use tracing::{info, warn};
+
+pub(crate) use self::context::Context;
+use self::context::Undecided;
+use self::decision::Decision;
+use self::excerpt::Excerpt;
+pub(crate) use self::injection::Injection;
+use crate::answer::{Answer, Refusal, with_fix};
+use crate::review::{Review, Route, Subject};
+
+pub(crate) struct Admission {
+    pub context: Context,
+    pub fail_closed: bool,
+    pub injection: Injection,
+    pub features: FeatureProbe,
+    pub events: Events,
+}
+
+impl Admission {
+    pub(crate) async fn answer(&self, route: Route, review: &Review, deadline: Instant) -> Answer {
+        match (route, &review.subject) {
+            (Route::Validate, Subject::NewPod(pod)) if !pod.is_mirror() => {
+                self.validate_pod(pod, review.dry_run, deadline).await
+            }
+            (Route::Validate, Subject::Workload(workload)) => {
+                let check = |cluster: &ClusterView| {
+                    let (collision, warnings) =
+                        workload::check(workload, cluster, &self.context.settings);
+                    let mut answer = Answer::warning(warnings);
+                    collision.iter().for_each(|it| answer.warn_of(it, &it.fix));
+                    answer
+                };
+                advise(deadline, self.on_workload(workload, check)).await
+            }
+            (Route::Mutate, Subject::NewPod(pod)) => advise(deadline, self.mutate_pod(pod)).await,
+            (Route::Mutate, Subject::Workload(workload)) => {
+                let mutate = |cluster: &ClusterView| {
+                    workload::mutate(workload, cluster, &self.context.settings).into()
+                };
+                advise(deadline, self.on_workload(workload, mutate)).await
+            }
+            (Route::Inject, Subject::DriverPod { namespace, pod }) => {
+                advise(deadline, self.injection.mutate(namespace, pod, &self.context.client)).await
+            }
+            _ => Answer::default(),
+        }
+    }
+
+    async fn mutate_pod(&self, pod: &Pod) -> Result<Answer, Undecided> {
+        let consumer = Consumer::new(pod);
+        if consumer.sources().is_empty() {
+            return Ok(Answer::default());
+        }
+        let mut excerpt = Excerpt::gather(&self.context, &consumer).await?;
+        let unknowns = ownership::unknowns(pod, &excerpt.cluster, &self.context.settings);
+        if unknowns.binding {
+            excerpt.refresh().await?;
+        }
+        let features = if unknowns.features {
+            Box::pin(self.features.features()).await
+        } else {
+            Features { selinux_mount: false }
+        };
+        Ok(ownership::mutate(pod, &excerpt.cluster, &self.context.settings, features).into())
+    }
+
+    async fn on_workload(
+        &self,
+        workload: &Workload,
+        rule: impl FnOnce(&ClusterView) -> Answer,
+    ) -> Result<Answer, Undecided> {
+        let template = workload::template(workload);
+        if template.sources().is_empty() {
+            return Ok(Answer::default());
+        }
+        let mut excerpt = Excerpt::gather(&self.context, &template).await?;
+        excerpt.add_rivals();
+        Ok(rule(&excerpt.cluster))
+    }
+
+    async fn validate_pod(&self, pod: &Pod, dry_run: bool, deadline: Instant) -> Answer {
+        let pod = Arc::new(Consumer::new(pod));
+        if pod.sources().is_empty() {
+            return Answer::default();
+        }
+        let mut reserved = Vec::new();
+        let answer = match self.try_pod(&pod, (!dry_run).then_some(&mut reserved), deadline).await {
+            Ok(verdict) => {
+                let refusal =
+                    verdict.rejection().map(|it| Refusal::forbidden(with_fix(it, &it.fix)));
+                let mut answer = Answer { refusal, ..Answer::warning(verdict.warnings) };
+                for conflict in verdict.conflicts.iter().filter(|conflict| !conflict.rejects) {
+                    answer.warn_of(conflict, &conflict.fix);
+                }
+                answer
+            }
+            Err(cause) if self.fail_closed => {
+                warn!(pod = %pod.name, %cause, "rejected without a verdict");
+                let message = format!(
+                    "mountguard cannot check this pod's volumes, and is set to fail closed: {cause}"
+                );
+                Answer {
+                    refusal: Some(Refusal::unavailable(message)),
+                    is_undecided: true,
+                    ..Answer::default()
+                }
+            }
+            Err(cause) => unchecked(&cause),
+        };
+        if answer.refusal.is_some() && !reserved.is_empty() {
+            tokio::spawn(self.context.leases.clone().give_back(pod.uid.to_string(), reserved));
+        }
+        answer
+    }
+
+    async fn try_pod(
+        &self,
+        pod: &Arc<Consumer>,
+        reserved: Option<&mut Vec<VolumeSource>>,
+        deadline: Instant,
+    ) -> Result<Verdict, Undecided> {
+        let dry_run = reserved.is_none();
+        let mut decision = in_time(deadline, Decision::open(&self.context, pod, deadline)).await?;
+        let verdict = match in_time(deadline, decision.run(reserved)).await {
+            Ok(verdict) => verdict,
+            // Where no mode could reject the pod, an outage must not either.
+            Err(cause) => Some(decision.judge())
+                .filter(|verdict| verdict.to_reserve.is_empty())
+                .ok_or(cause)?,
+        };
+        for conflict in verdict
+            .conflicts
+            .iter()
+            .filter(|conflict| conflict.rejects || verdict.rejection().is_none())
+        {
+            let holder = conflict.holders.first().map(|holder| holder.name.to_string());
+            info!(pod = %pod.name, volume = %conflict.source, holder, rejected = conflict.rejects, dry_run, "second pod");
+            if let VolumeSource::Claim(claim) = &conflict.source
+                && let Some(uid) = decision.cluster().claim_uid(claim).filter(|_| !dry_run)
+            {
+                // A controller's pod has no reader for a warning or a rejection, but a claim does.
+                let (reason, verb) = if conflict.rejects {
+                    ("SecondPodRejected", "Rejected")
+                } else {
+                    ("SecondPodAdmitted", "Admitted")
+                };
+                let note = || {
+                    format!("{verb} pod {:?}: {}", pod.name.name, with_fix(conflict, &conflict.fix))
+                };
+                self.events.warn(&claim.of(Kind::PersistentVolumeClaim), uid, reason, note);
+            }
+        }
+        Ok(verdict)
+    }
+}
+
+/// For the steps that never reject, whatever the failure setting.
+async fn advise(
+    deadline: Instant,
+    step: impl Future<Output = Result<Answer, Undecided>>,
+) -> Answer {
+    in_time(deadline, step).await.unwrap_or_else(|cause| unchecked(&cause))
+}
+
+async fn in_time<T>(
+    deadline: Instant,
+    step: impl Future<Output = Result<T, Undecided>>,
+) -> Result<T, Undecided> {
+    timeout_at(deadline, step).await.unwrap_or(Err(Undecided::OutOfTime))
+}
+
+fn unchecked(cause: &Undecided) -> Answer {
+    warn!(%cause, "admitted without a verdict");
+    Answer { is_undecided: true, ..Answer::warning([format!("admitted unchecked: {cause}")]) }
+}

@@ -1,0 +1,29 @@
+//! What every review is decided with.
+
+use mountguard_cluster::{Client, Index, Leases, MAX_LAG, Store};
+use mountguard_policy::Settings;
+
+/// Bounds the reads and the reservations that one review can cause. No node attaches this many.
+pub(super) const MAX_VOLUMES: usize = 256;
+
+pub(crate) struct Context {
+    pub settings: Settings,
+    pub client: Client,
+    pub index: Index<Store>,
+    pub leases: Leases,
+}
+
+/// Why the rules could not be applied.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Undecided {
+    #[error("the index has not synced yet")]
+    NotSynced,
+    #[error("the index is over {} s old", MAX_LAG.as_secs())]
+    Stale,
+    #[error("it has over {MAX_VOLUMES} volumes")]
+    TooManyVolumes,
+    #[error("the API server did not answer in time")]
+    OutOfTime,
+    #[error(transparent)]
+    Api(#[from] mountguard_cluster::Error),
+}

@@ -1,0 +1,269 @@
+//! Reaching a verdict on a new pod from caches that lag in both directions.
+//!
+//! The same rules are run again each time we learn something. An objection stands only once its
+//! grounds have been read from the API server, and an admission only once its volumes are reserved.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use mountguard_cluster::{Entry, LIFETIME, Reservations};
+use mountguard_model::{Kind, ObjectRef, Text};
+use mountguard_policy::sharing::{self, Conflict, Reservation, Verdict};
+use mountguard_policy::{ClusterView, Consumer, VolumeSource};
+use tokio::time::Instant;
+
+use super::context::{Context, Undecided};
+use super::excerpt::Excerpt;
+
+const MAX_WAIT_FOR_STORAGE: Duration = Duration::from_secs(5);
+const MAX_HOLDERS_READ_AT_ONCE: usize = 8;
+
+pub(super) struct Decision<'a> {
+    context: &'a Context,
+    pod: &'a Arc<Consumer>,
+    deadline: Instant,
+    excerpt: Excerpt<'a>,
+    is_excerpt_fresh: bool,
+    /// What each volume's Lease listed when it was last read.
+    leases: BTreeMap<VolumeSource, Reservations>,
+    /// UIDs of holders that the API server has shown to be holders still.
+    confirmed: HashSet<Text>,
+    /// The nodes that have been read.
+    fresh_nodes: HashSet<Text>,
+    /// UIDs whose reservations mean nothing any more.
+    void: HashSet<Text>,
+}
+
+impl<'a> Decision<'a> {
+    pub(super) async fn open(
+        context: &'a Context,
+        pod: &'a Arc<Consumer>,
+        deadline: Instant,
+    ) -> Result<Self, Undecided> {
+        let mut excerpt = Excerpt::gather(context, pod).await?;
+        excerpt.add_rivals();
+        let (is_excerpt_fresh, leases, confirmed, fresh_nodes, void) = Default::default();
+        Ok(Self {
+            context,
+            pod,
+            deadline,
+            excerpt,
+            is_excerpt_fresh,
+            leases,
+            confirmed,
+            fresh_nodes,
+            void,
+        })
+    }
+
+    pub(super) fn cluster(&self) -> &ClusterView {
+        &self.excerpt.cluster
+    }
+
+    /// Each source is added to `reserved` before it is written, so that the caller can give it back
+    /// even if this future is dropped. With no `reserved`, as in a dry run, nothing is written.
+    pub(super) async fn run(
+        &mut self,
+        mut reserved: Option<&mut Vec<VolumeSource>>,
+    ) -> Result<Verdict, Undecided> {
+        let leases = &self.context.leases;
+        let mut written = Vec::new();
+        let mut lock = None;
+        loop {
+            let verdict = self.judge();
+            if let Some(conflict) =
+                verdict.conflicts.iter().find(|conflict| !self.is_confirmed(conflict))
+                && verdict.rejection().is_none_or(|rejection| !self.is_confirmed(rejection))
+            {
+                lock = None;
+                self.confirm(conflict).await?;
+                continue;
+            }
+            if verdict.rejection().is_some() || verdict.to_reserve.is_empty() {
+                return Ok(verdict);
+            }
+            if !self.context.index.read().is_current() {
+                return Err(Undecided::Stale);
+            }
+            let next = verdict.to_reserve.iter().find(|source| !written.contains(*source)).cloned();
+            let (Some(source), Some(reserved)) = (next, reserved.as_deref_mut()) else {
+                return Ok(verdict);
+            };
+            if reserved.is_empty() && self.is_duplicate().await? {
+                return Ok(verdict);
+            }
+
+            if lock.as_ref().is_none_or(|(held, _)| *held != source) {
+                drop(lock.take());
+                lock = Some((source.clone(), leases.lock(&source).await));
+            }
+            if !reserved.contains(&source) {
+                reserved.push(source.clone());
+            }
+            if leases.swap(&source, self.with_own_entry(&source)).await? {
+                written.push(source);
+            } else {
+                self.leases.insert(source.clone(), leases.fetch(&source).await?);
+            }
+        }
+    }
+
+    /// The verdict on all that we know, having first looked up the reservations that it depends on.
+    pub(super) fn judge(&mut self) -> Verdict {
+        loop {
+            let reservations: Vec<_> = self
+                .leases
+                .values()
+                .flat_map(|listed| self.live_entries(listed))
+                .map(|entry| entry.reservation)
+                .collect();
+            for reserved in &reservations {
+                self.excerpt.add_volumes_of(&reserved.pod);
+            }
+            let verdict = sharing::judge(
+                self.pod,
+                self.cluster(),
+                &reservations,
+                &self.context.settings,
+                (self.context.leases.clock)(),
+            );
+            let mut has_news = false;
+            for source in &verdict.to_reserve {
+                if !self.leases.contains_key(source) {
+                    let listed = self.context.leases.cached(source);
+                    has_news |= !listed.entries.is_empty();
+                    self.leases.insert(source.clone(), listed);
+                }
+            }
+            if !has_news {
+                return verdict;
+            }
+        }
+    }
+
+    fn live_entries(&self, listed: &Reservations) -> Vec<Entry> {
+        let (index, now) = (self.context.index.read(), (self.context.leases.clock)());
+        let is_live = |Reservation { pod, expires }: &Reservation| {
+            *expires > now && !self.void.contains(&pod.uid) && !index.cache.has_departed(&pod.uid)
+        };
+        listed.entries.iter().filter(|entry| is_live(&entry.reservation)).cloned().collect()
+    }
+
+    /// A retry under the same name renews its entry instead of adding one.
+    fn with_own_entry(&self, source: &VolumeSource) -> Reservations {
+        let mut listed = self.leases.get(source).cloned().unwrap_or_default();
+        listed.entries = self.live_entries(&listed);
+        listed.entries.retain(|entry| entry.reservation.pod.name != self.pod.name);
+        listed.entries.push(Entry {
+            reservation: Reservation {
+                pod: self.pod.clone(),
+                expires: (self.context.leases.clock)() + LIFETIME,
+            },
+            since: self.context.index.read().pods_version(),
+        });
+        listed
+    }
+
+    /// Whether a holder has this pod's name. Then the create is about to fail, and a reservation
+    /// for it would block others after the real holder has gone.
+    async fn is_duplicate(&mut self) -> Result<bool, Undecided> {
+        let name = &self.pod.name;
+        let mut entries = self.leases.values().flat_map(|listed| self.live_entries(listed));
+        if self.cluster().pod(name).is_none()
+            && !entries.any(|entry| entry.reservation.pod.name == *name)
+        {
+            return Ok(false);
+        }
+        self.excerpt.read([name.of(Kind::Pod)]).await?;
+        Ok(self.cluster().pod(name).is_some())
+    }
+
+    fn is_confirmed(&self, conflict: &Conflict) -> bool {
+        conflict.holders.first().is_none_or(|holder| self.confirmed.contains(&holder.uid))
+            && conflict.node.as_ref().is_none_or(|node| self.fresh_nodes.contains(node))
+    }
+
+    /// Reads what the conflict rests on. Afterwards its first holder is confirmed or out of the way.
+    async fn confirm(&mut self, conflict: &Conflict) -> Result<(), Undecided> {
+        let unconfirmed =
+            conflict.holders.iter().filter(|holder| !self.confirmed.contains(&holder.uid));
+        let holders: Vec<_> = unconfirmed.take(MAX_HOLDERS_READ_AT_ONCE).collect();
+        let mut objects: Vec<_> = holders.iter().map(|holder| holder.name.of(Kind::Pod)).collect();
+        if !std::mem::replace(&mut self.is_excerpt_fresh, true) {
+            self.excerpt.refresh().await?;
+            self.excerpt.add_rivals();
+            // If its predecessor has gone, the pods that ran beside that one let it back.
+            objects.extend(self.cluster().pod(&self.pod.name).map(|it| it.name.of(Kind::Pod)));
+        }
+        let node = conflict.node.iter().filter(|node| self.fresh_nodes.insert((*node).clone()));
+        objects.extend(node.map(|node| ObjectRef::new(Kind::Node, "", node)));
+        let was_stored: Vec<_> = holders.iter().map(|holder| self.is_stored(holder)).collect();
+        let found = self.excerpt.read(objects).await?;
+
+        for (position, holder) in holders.into_iter().enumerate() {
+            let has_been_stored = was_stored[position] || found.contains(&holder.uid);
+            // A reservation under the name of another holder was for a create that failed.
+            if has_been_stored || self.cluster().pod(&holder.name).is_some() {
+                self.settle(holder);
+            } else if conflict.holders.first() == Some(holder) {
+                self.await_storage(holder).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a holder that is reserved but does not exist. It is about to be stored, or has been
+    /// deleted already, or was refused after we admitted it.
+    async fn await_storage(&mut self, holder: &Consumer) -> Result<(), Undecided> {
+        let is_holders = |entry: &&Entry| entry.reservation.pod.uid == holder.uid;
+        let reserved = self.leases.iter().filter_map(|(source, listed)| {
+            Some((source.clone(), listed.entries.iter().find(is_holders)?.since.clone()))
+        });
+        let reserved: Vec<_> = reserved.collect();
+        let patience = patience(self.deadline.duration_since(Instant::now()));
+        if let Some((_, since)) = reserved.first()
+            && self.context.client.sees_stored(holder, since, patience).await
+        {
+            self.excerpt.read([holder.name.of(Kind::Pod)]).await?;
+            self.settle(holder);
+            return Ok(());
+        }
+        // Meanwhile it may have been given back.
+        for (source, _) in reserved {
+            self.leases.insert(source.clone(), self.context.leases.fetch(&source).await?);
+        }
+        self.confirmed.insert(holder.uid.clone());
+        Ok(())
+    }
+
+    /// Records what a fresh read has shown of a holder that cannot still be on its way to storage.
+    fn settle(&mut self, holder: &Consumer) {
+        if !self.is_stored(holder) {
+            self.void.insert(holder.uid.clone());
+        }
+        self.confirmed.extend(self.excerpt.cluster.pod(&holder.name).map(|pod| pod.uid.clone()));
+    }
+
+    fn is_stored(&self, holder: &Consumer) -> bool {
+        self.cluster().pod(&holder.name).is_some_and(|stored| stored.uid == holder.uid)
+    }
+}
+
+/// How long to look for a reserved pod. Running out of time would fail open, on a volume that we
+/// know to be reserved. Giving up early would reject on behalf of a pod that may be gone.
+fn patience(remaining: Duration) -> Duration {
+    MAX_WAIT_FOR_STORAGE.min(remaining / 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_longer_timeout_buys_a_longer_look() {
+        for (remaining, expected) in [(0, 0), (1500, 750), (7500, 3750), (22_500, 5000)] {
+            assert_eq!(patience(Duration::from_millis(remaining)).as_millis(), expected);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! The part of the index that bears on one pod, corrected by asking the API server.
+
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
+use mountguard_model::{Kind, ObjectRef, Text};
+use mountguard_policy::{ClusterView, Consumer};
+
+use super::context::{Context, MAX_VOLUMES, Undecided};
+
+pub(super) struct Excerpt<'a> {
+    context: &'a Context,
+    pod: &'a Consumer,
+    pub cluster: ClusterView,
+    /// What the API server has denied having, whatever the index says.
+    absent: BTreeSet<ObjectRef>,
+}
+
+impl<'a> Excerpt<'a> {
+    /// A claim is often created moments before its pod, so what the index lacks is read.
+    pub(super) async fn gather(context: &'a Context, pod: &'a Consumer) -> Result<Self, Undecided> {
+        if pod.sources().len() > MAX_VOLUMES {
+            return Err(Undecided::TooManyVolumes);
+        }
+        let cluster = {
+            let index = context.index.read();
+            index.has_synced().then(|| index.cache.excerpt(pod)).ok_or(Undecided::NotSynced)?
+        };
+        let mut excerpt = Self { context, pod, cluster, absent: BTreeSet::new() };
+        excerpt.read_needed(|is_present| !is_present).await?;
+        Ok(excerpt)
+    }
+
+    /// Reads the pod's claims, volumes and namespace, whatever the index says of them.
+    pub(super) async fn refresh(&mut self) -> Result<(), Undecided> {
+        self.read_needed(|_| true).await
+    }
+
+    /// Adds the pods on the same volumes, as far as the index knows them.
+    pub(super) fn add_rivals(&mut self) {
+        self.context.index.read().cache.add_rivals_of(self.pod, &mut self.cluster);
+        self.drop_absent();
+    }
+
+    /// Adds the volumes of a holder that the index lacks, since they may tie it to a node.
+    pub(super) fn add_volumes_of(&mut self, holder: &Consumer) {
+        self.context.index.read().cache.add_volumes_of(holder, &mut self.cluster);
+        self.drop_absent();
+    }
+
+    fn drop_absent(&mut self) {
+        self.absent.iter().for_each(|id| self.cluster.remove(id.kind, &id.full_name()));
+    }
+
+    async fn read_needed(&mut self, is_wanted: fn(bool) -> bool) -> Result<(), Undecided> {
+        let mut asked = BTreeSet::new();
+        // Twice, because a claim that was just read may lead to a volume.
+        for _ in 0..2 {
+            let (pod, cluster) = (self.pod, &self.cluster);
+            let mut wanted = Vec::new();
+            let mut need = |kind, name: &str, is_present| {
+                if is_wanted(is_present) {
+                    let id = ObjectRef::new(kind, &pod.name.namespace, name);
+                    wanted.extend(asked.insert(id.clone()).then_some(id));
+                }
+            };
+            need(
+                Kind::Namespace,
+                &pod.name.namespace,
+                cluster.namespaces.contains_key(&pod.name.namespace),
+            );
+            for name in pod.claims() {
+                let claim = cluster.claims.get(name);
+                need(Kind::PersistentVolumeClaim, &name.name, claim.is_some());
+                if let Some(volume) = claim.and_then(|claim| claim.volume.as_ref()) {
+                    need(Kind::PersistentVolume, volume, cluster.has_volume(volume));
+                }
+            }
+            if wanted.is_empty() {
+                break;
+            }
+            Box::pin(self.read(wanted)).await?;
+        }
+        Ok(())
+    }
+
+    /// Replaces these objects with what the API server has, and returns the UIDs that it found.
+    pub(super) async fn read(
+        &mut self,
+        objects: impl IntoIterator<Item = ObjectRef>,
+    ) -> Result<Vec<Text>, Undecided> {
+        // Two reads of one object could disagree, and the older answer be applied last.
+        let objects: BTreeSet<_> = objects.into_iter().collect();
+        let found = try_join_all(objects.iter().map(|id| self.context.client.get(id))).await?;
+        let uids = found.iter().flatten().map(|object| object.metadata().uid.clone()).collect();
+        for (id, object) in objects.into_iter().zip(found) {
+            let Some(object) = object else {
+                self.absent.insert(id);
+                continue;
+            };
+            self.absent.remove(&id);
+            self.cluster.apply(object);
+            if id.kind == Kind::Pod
+                && let Some(holder) = self.cluster.pod(&id.full_name()).cloned()
+            {
+                self.add_volumes_of(&holder);
+            }
+        }
+        self.drop_absent();
+        Ok(uids)
+    }
+}

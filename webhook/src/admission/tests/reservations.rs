@@ -1,0 +1,91 @@
+//! Reservations, and the Events that a conflict leaves.
+
+use mountguard_fixtures::api_server::Link;
+use mountguard_fixtures::objects::{claim, pod};
+use serde_json::json;
+
+use super::{Replica, db, pass, reserved, server};
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
+    let server = server(&[]);
+    let replica = Replica::start(&server).await;
+    for _ in 0..3 {
+        replica.review(&pod("first")).await.assert_admitted();
+    }
+    assert_eq!(reserved(&server), ["first"]);
+    pass(30).await;
+    let second = replica.review(&pod("second")).await;
+    second.assert_refused(403, "is reserved for pod \"first\"");
+    second.assert_refused(403, "the reservation expires in 5 s");
+    pass(5).await;
+    replica.create(&pod("second")).await.assert_admitted();
+    assert_eq!(reserved(&server), ["second"]);
+    pass(41).await;
+    assert_eq!(server.list("leases").len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_free_claim_costs_one_request_and_a_dry_run_none() {
+    let server = server(&[]);
+    let replica = Replica::start(&server).await;
+    replica.dry_run(&pod("first")).await.assert_admitted();
+    assert_eq!(server.take_requests(), [""; 0]);
+    replica.create(&pod("second")).await.assert_admitted();
+    assert_eq!(server.take_requests(), ["POST leases"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_came_and_went_unseen_blocks_nobody() {
+    let server = server(&[]);
+    let replicas = [Replica::start(&server).await, Replica::start(&server).await];
+    server.set_link(Link::WatchesFrozen);
+    for round in 0..20 {
+        // Some come back under their old name, as a StatefulSet's do.
+        let pod = pod(&format!("pod-{}", round / 2))
+            .with(json!({"metadata": {"uid": round.to_string()}}));
+        replicas[round % 2].create(&pod).await.assert_admitted();
+        server.delete(&pod);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_create_under_a_holders_name_reserves_nothing() {
+    let server = server(&[db()]);
+    let twin = pod("db").with(json!({"metadata": {"uid": "2"}}));
+    Replica::start(&server).await.review(&twin).await.assert_admitted();
+    assert_eq!(reserved(&server), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reservation_holds_although_the_answer_to_its_write_is_lost() {
+    let server = server(&[]);
+    let replica = Replica::start(&server).await;
+    server.set_link(Link::CreatesUnanswered);
+    replica.create(&pod("first")).await.assert_admitted();
+    assert_eq!(server.take_requests()[..2], ["POST leases", "GET leases"]);
+    assert_eq!(reserved(&server), ["first"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_gets_one_event_a_minute_and_none_for_a_dry_run() {
+    for (mode, reason, verb) in
+        [("deny", "SecondPodRejected", "Rejected"), ("warn", "SecondPodAdmitted", "Admitted")]
+    {
+        let server = server(&[db(), claim("data").annotation("mountguard.io/rwo", mode)]);
+        let replica = Replica::start(&server).await;
+        replica.dry_run(&pod("probe")).await;
+        for _ in 0..7 {
+            replica.review(&pod("second")).await;
+            pass(10).await;
+        }
+        let events = server.list("events");
+        assert_eq!((events.len(), reserved(&server).len()), (2, 0), "{mode}");
+        let (about, note) = (&events[0]["regarding"], events[0]["note"].as_str().unwrap());
+        assert_eq!((&events[0]["reason"], &about["uid"]), (&json!(reason), &json!("uid-data")));
+        assert!(
+            note.starts_with(&format!("{verb} pod \"second\": ReadWriteOnce claim \"data\"")),
+            "{note}"
+        );
+    }
+}
