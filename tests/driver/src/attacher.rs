@@ -10,8 +10,8 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tonic::transport::Channel;
 
-use crate::NAME;
 use crate::csi::{Attach, Detach};
+use crate::names::NAME;
 use crate::reconcile::{Clients, access, describe, reconcile, with_timeout};
 
 const FINALIZER: &str = "external-attacher/lab-mountguard-io";

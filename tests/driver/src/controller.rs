@@ -4,11 +4,13 @@ use clap::ValueEnum;
 use sha2::{Digest, Sha256};
 use tonic::{Request, Response, Status};
 
-use crate::cloud::{Attachment, Volume};
+use crate::cloud::{Attachment, Naming, Volume};
 use crate::csi::controller_server::Controller;
 use crate::csi::{Attach, Attached, Create, Created, Delete, Detach, Empty, created};
-use crate::plugin::Reply;
-use crate::{CLAIM_NAME, CLAIM_NAMESPACE, Disks, Effect, Naming, Plugin, Step, disk};
+use crate::disk;
+use crate::fault::{Effect, Step};
+use crate::names::{CLAIM_NAME, CLAIM_NAMESPACE};
+use crate::plugin::{Disks, Plugin, Reply};
 
 #[tonic::async_trait]
 impl Controller for Plugin {

@@ -6,8 +6,10 @@
 mod attacher;
 mod cloud;
 mod controller;
+pub mod csi;
 mod disk;
 mod fault;
+mod names;
 mod node;
 mod plugin;
 mod provisioner;
@@ -18,18 +20,7 @@ mod socket;
 pub use attacher::run_attacher;
 pub use cloud::{Cloud, Naming};
 pub use fault::{Effect, Fault, Step};
+pub use names::{CLAIM_NAME, CLAIM_NAMESPACE, NAME};
 pub use plugin::{Disks, Plugin};
 pub use provisioner::run_provisioner;
 pub use registrar::run_registrar;
-
-/// The driver's name in Kubernetes.
-pub const NAME: &str = "lab.mountguard.io";
-
-/// The keys under which a provisioner names the claim in `CreateVolume`.
-pub const CLAIM_NAME: &str = "csi.storage.k8s.io/pvc/name";
-pub const CLAIM_NAMESPACE: &str = "csi.storage.k8s.io/pvc/namespace";
-
-#[allow(clippy::pedantic, reason = "generated code")]
-pub mod csi {
-    tonic::include_proto!("csi.v1");
-}

@@ -10,8 +10,9 @@ use crate::cloud::Volume;
 use crate::csi::node_capabilities::{Call, Calls, Capability};
 use crate::csi::node_server::Node;
 use crate::csi::{Access, Empty, NodeCapabilities, NodeInfo, Publish, Stage, Unmount};
-use crate::plugin::Reply;
-use crate::{Disks, Effect, Plugin, Step, disk};
+use crate::disk;
+use crate::fault::{Effect, Step};
+use crate::plugin::{Disks, Plugin, Reply};
 
 #[tonic::async_trait]
 impl Node for Plugin {

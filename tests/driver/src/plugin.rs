@@ -8,12 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tonic::{Code, Request, Response, Status};
 
-use crate::cloud::Volume;
+use crate::cloud::{Cloud, Volume};
 use crate::csi::controller_server::ControllerServer;
 use crate::csi::identity_server::{Identity, IdentityServer};
 use crate::csi::node_server::NodeServer;
 use crate::csi::{Empty, PluginInfo};
-use crate::{Cloud, Effect, NAME, Step, socket};
+use crate::fault::{Effect, Step};
+use crate::names::NAME;
+use crate::socket;
 
 pub(crate) type Reply<T> = Result<Response<T>, Status>;
 

@@ -14,8 +14,8 @@ use kube::{Api, Client, Resource, ResourceExt};
 use tonic::transport::Channel;
 
 use crate::csi::{Create, Delete, create};
+use crate::names::{CLAIM_NAME, CLAIM_NAMESPACE, NAME};
 use crate::reconcile::{Clients, access, describe, reconcile, with_timeout};
-use crate::{CLAIM_NAME, CLAIM_NAMESPACE, NAME};
 
 const WANTED_FROM: &str = "volume.kubernetes.io/storage-provisioner";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
