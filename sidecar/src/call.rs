@@ -31,6 +31,12 @@ impl Moment {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Peer {
+    Caller,
+    Driver,
+}
+
 pub(crate) type CallId = u64;
 
 #[derive(Clone, Debug, PartialEq)]

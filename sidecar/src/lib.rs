@@ -50,7 +50,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 pub use crate::config::{Config, ConfigError};
 #[cfg(feature = "fuzzing")]
-pub use crate::decode::fuzz;
+pub use crate::decode::replay::fuzz;
 use crate::inbox::Inbox;
 
 /// How long the observer gets to save its state once the relay has stopped.

@@ -14,8 +14,6 @@ use h2::{
 };
 use tokio::io::{AsyncRead, Join, ReadBuf, Sink};
 
-use super::DecodeError;
-
 const MAX_FRAME: usize = 4 * 1024 * 1024;
 const MAX_HEADER_LIST: usize = 1024 * 1024;
 /// The largest HPACK table that a sender may switch to.
@@ -38,10 +36,10 @@ impl Frames {
     }
 
     /// `None` until more bytes are pushed.
-    pub(super) fn next(&mut self) -> Result<Option<Frame>, DecodeError> {
+    pub(super) fn next(&mut self) -> Result<Option<Frame>, String> {
         match self.0.poll_next_unpin(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Some(Ok(frame))) => Ok(Some(frame)),
-            Poll::Ready(Some(Err(error))) => Err(DecodeError::Frame(error.to_string())),
+            Poll::Ready(Some(Err(error))) => Err(error.to_string()),
             Poll::Ready(None) | Poll::Pending => Ok(None),
         }
     }

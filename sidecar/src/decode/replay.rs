@@ -2,8 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::{Context, Decoder, MAX_HELD_BYTES, MAX_STREAMS, Peer, body::PREFIX};
-use crate::{call::Moment, fault::Fault, inbox::Event};
+use super::{
+    body::PREFIX,
+    connection::{Decoder, MAX_HELD_BYTES, MAX_STREAMS},
+    context::Context,
+};
+use crate::{
+    call::{Moment, Peer},
+    fault::Fault,
+    inbox::Event,
+};
 
 /// A recording is a series of writes: `>` from the caller or `<` from the driver, a length of two
 /// bytes, and the data. Any bytes are some recording, which suits a fuzzer.

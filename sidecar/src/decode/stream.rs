@@ -6,14 +6,14 @@ use h2::frame::{Data, Headers};
 use tonic::Code;
 
 use super::{
-    Context, Peer,
     body::{Body, Unreadable},
+    context::Context,
     csi::{self, ReadReply, ReadRequest},
     secrets::Secrets,
     status,
 };
 use crate::{
-    call::{Call, CallId, End, EndedBy, Moment, Reply, Subject},
+    call::{Call, CallId, End, EndedBy, Moment, Peer, Reply, Subject},
     fault::Fault,
     inbox::Event,
     method::Method,

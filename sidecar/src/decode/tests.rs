@@ -5,15 +5,25 @@ use std::time::Duration;
 
 use h2::Reason;
 use mountguard_proto::csi::{DeleteVolumeRequest, NodeUnpublishVolumeRequest};
+use tonic::Code;
 
 use self::wire::{DATA, END_STREAM, HEADERS, SETTINGS, Wire, framed};
 use super::{
-    Peer::{Caller, Driver},
     body::MAX_MESSAGE,
+    connection::{Decoder, MAX_STREAMS},
+    context::Context,
+    replay,
     stream::WITHHELD,
-    *,
 };
-use crate::{fault::Fault, text::or_empty};
+use crate::{
+    call::{
+        Moment,
+        Peer::{Caller, Driver},
+    },
+    fault::Fault,
+    inbox::Event,
+    text::or_empty,
+};
 
 const DELETE: &str = "DeleteVolume";
 

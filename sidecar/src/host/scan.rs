@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Mounted, mountinfo, sysfs::Sysfs};
+use super::{mount::Mounted, mountinfo, sysfs::Sysfs};
 use crate::text::{self, Text};
 
 /// About 300,000 mounts. The table is streamed, so this bounds time and not memory.

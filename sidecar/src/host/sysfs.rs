@@ -6,7 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Device, Mounted, identity::Identity, mountinfo::Entry};
+use super::{
+    identity::Identity,
+    mount::{Device, Mounted},
+    mountinfo::Entry,
+};
 use crate::text::{Text, field};
 
 /// The size of a page, which is the most that an attribute holds.

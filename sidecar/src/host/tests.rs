@@ -4,10 +4,13 @@ use mountguard_device::DeviceName;
 use proptest::{collection::vec, prelude::*};
 
 use super::{
-    identity::Verdict::{Unverifiable, Verified, Wrong},
+    identity::{
+        Identity,
+        Verdict::{Unverifiable, Verified, Wrong},
+    },
+    mount::Mounted,
     resources::{Resource, over},
     scan::{Plan, StagingPath},
-    *,
 };
 use crate::testing::{
     self,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     call::{Call, Outcome},
-    host::{Mounted, identity::Verdict},
+    host::{identity::Verdict, mount::Mounted},
     method::Op,
     text::{self, Text, VolumeId},
 };

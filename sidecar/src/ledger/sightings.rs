@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     host::{
-        Mounted,
         identity::Verdict,
+        mount::Mounted,
         scan::{Plan, Snapshot, StagingPath},
     },
     text::{self, VolumeId},

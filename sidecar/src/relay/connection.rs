@@ -13,7 +13,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::tap::Tap;
-use crate::{call::Moment, decode::Peer};
+use crate::call::{Moment, Peer};
 
 /// For each direction. A slow reader therefore slows its writer, as it would without us.
 const BUFFER: usize = 16 * 1024;

@@ -8,8 +8,11 @@ use std::{
 };
 
 use crate::{
-    call::Moment,
-    decode::{Context, DecodeError, Decoder, Peer},
+    call::{Moment, Peer},
+    decode::{
+        connection::{DecodeError, Decoder},
+        context::Context,
+    },
     fault::Fault,
     inbox::{Event, Inbox},
 };

@@ -2,10 +2,7 @@
 
 use prost::Message;
 
-use crate::{
-    decode::{PREFACE, Peer},
-    testing::method_path,
-};
+use crate::{call::Peer, decode::connection::PREFACE, testing::method_path};
 
 pub(super) const DATA: u8 = 0;
 pub(super) const HEADERS: u8 = 1;
