@@ -25,6 +25,8 @@ mod method;
 mod observer;
 mod relay;
 mod serve;
+mod shared;
+mod tasks;
 #[cfg(test)]
 mod testing;
 mod text;
@@ -108,7 +110,7 @@ fn spawn_observer(
     let (stopped, on_stopped) = mpsc::channel();
     thread::Builder::new().name("observer".to_owned()).spawn(move || {
         yield_to_the_relay();
-        runtime.block_on(observer::run(config, inbox, stop));
+        runtime.block_on(tasks::run(config, inbox, stop));
         let _ = stopped.send(());
     })?;
     Ok(on_stopped)

@@ -1,13 +1,11 @@
 //! All that the sidecar knows, and how each event changes it. The clock is passed in.
 
 mod announce;
-mod tasks;
 
 use std::sync::Arc;
 
 use tokio::sync::broadcast;
 
-pub(crate) use self::tasks::{Shared, run};
 use crate::{
     call::{Call, CallId, End, Moment, Reply},
     calls::{log::CallLog, stalls::Stalls, stats::Stats, timeline::Timelines},

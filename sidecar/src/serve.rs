@@ -15,7 +15,7 @@ use tonic_health::pb::health_server::HealthServer;
 use tonic_reflection::server::{Builder, Error};
 
 use self::{api::Api, health::Health};
-use crate::{fault::Fault, observer::Shared};
+use crate::{fault::Fault, shared::Shared};
 
 /// Requests are filters, and nothing more.
 const MAX_REQUEST_BYTES: usize = 16 * 1024;

@@ -11,7 +11,8 @@ use super::render;
 use crate::{
     call::{Call, Moment},
     findings::{Finding, Kind},
-    observer::{Shared, Update},
+    observer::Update,
+    shared::Shared,
     text::{Text, VolumeId, field, or_empty},
 };
 
@@ -66,7 +67,7 @@ impl observer_server::Observer for Api {
         let request = request.into_inner();
         let (filter, pod) =
             (Filter::new(&request.volume_id, &request.node_id), field(&request.pod_uid));
-        let (observer, now) = (self.0.read(), Moment::now());
+        let (observer, now) = (self.0.lock(), Moment::now());
         let mut calls = observer.log.all();
         calls.retain(|call| {
             filter.admits_call(call, request.lifecycle_only)
@@ -86,7 +87,7 @@ impl observer_server::Observer for Api {
         request: Request<v1::GetVolumeRequest>,
     ) -> Reply<v1::GetVolumeResponse> {
         let request = request.into_inner();
-        let observer = self.0.read();
+        let observer = self.0.lock();
         let (id, timeline) = match (VolumeId::new(&request.volume_id), &*request.volume_name) {
             (Some(id), "") => (Some(id.clone()), observer.timelines.by_id(&id)),
             (None, name) if !name.is_empty() => {
@@ -101,7 +102,7 @@ impl observer_server::Observer for Api {
     }
 
     async fn get_stats(&self, _: Request<v1::GetStatsRequest>) -> Reply<v1::GetStatsResponse> {
-        let methods = self.0.read().stats.iter().map(render::stats).collect();
+        let methods = self.0.lock().stats.iter().map(render::stats).collect();
         Ok(Response::new(v1::GetStatsResponse { methods }))
     }
 
@@ -110,7 +111,7 @@ impl observer_server::Observer for Api {
         request: Request<v1::ListDevicesRequest>,
     ) -> Reply<v1::ListDevicesResponse> {
         let filter = Filter::new(&request.get_ref().volume_id, &request.get_ref().node_id);
-        let ledger = &self.0.read().ledger;
+        let ledger = &self.0.lock().ledger;
         let devices = (ledger.names().iter())
             .filter(|(place, _, slot)| {
                 let volumes = slot.holders.iter().chain(&slot.earlier).map(|hold| &hold.volume);
@@ -133,7 +134,7 @@ impl observer_server::Observer for Api {
             let kinds = Kind::ALL.map(Kind::id).join(", ");
             return Err(Status::invalid_argument(format!("kind must be one of {kinds}")));
         }
-        let (observer, now) = (self.0.read(), Moment::now());
+        let (observer, now) = (self.0.lock(), Moment::now());
         let findings = (observer.findings.all().into_iter())
             .filter(|finding| filter.admits_finding(finding))
             .filter(|finding| kind.is_none_or(|kind| kind == finding.draft.key.kind))
@@ -148,7 +149,7 @@ impl observer_server::Observer for Api {
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         let request = request.into_inner();
         let filter = Filter::new(&request.volume_id, &request.node_id);
-        let updates = &self.0.read().updates;
+        let updates = &self.0.lock().updates;
         if updates.receiver_count() >= MAX_WATCHERS {
             return Err(Status::resource_exhausted(format!("{MAX_WATCHERS} watches are open")));
         }
@@ -166,7 +167,7 @@ impl observer_server::Observer for Api {
     }
 
     async fn get_info(&self, _: Request<v1::GetInfoRequest>) -> Reply<v1::GetInfoResponse> {
-        let observer = self.0.read();
+        let observer = self.0.lock();
         let driver = observer.ledger.driver();
         let faults = observer.faults.iter().filter(|(_, tally)| tally.count > 0);
         Ok(Response::new(v1::GetInfoResponse {

@@ -12,7 +12,7 @@ use tonic_health::pb::{
     HealthCheckRequest, HealthCheckResponse, health_check_response::ServingStatus, health_server,
 };
 
-use crate::{driver, observer::Shared};
+use crate::{driver, shared::Shared};
 
 /// Anyone can reach the admin port, and a Probe may cost a cloud API call. So the driver is asked
 /// only on demand, and at most this often.
@@ -31,9 +31,9 @@ impl Health {
 
     async fn status(&self, service: &str) -> ServingStatus {
         let is_serving = match service {
-            "" | "mountguard.v1.Observer" => !self.shared.read().relay.stopping,
+            "" | "mountguard.v1.Observer" => !self.shared.lock().relay.stopping,
             "csi" => self.probe().await,
-            "node" => self.shared.read().shortages.is_empty(),
+            "node" => self.shared.lock().shortages.is_empty(),
             _ => return ServingStatus::ServiceUnknown,
         };
         if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing }

@@ -18,7 +18,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::{fault::Fault, observer::Shared};
+use crate::{fault::Fault, shared::Shared};
 
 /// These share descriptors and memory with the relay. The oldest connection makes way for a new
 /// one, so that idle clients can starve neither the relay nor the kubelet's probe.

@@ -15,11 +15,8 @@ use prometheus_client::{
 };
 
 use crate::{
-    call::code_name,
-    calls::stats::BUCKETS,
-    findings::Kind,
-    host::resources::Resource,
-    observer::{Observer, Shared},
+    call::code_name, calls::stats::BUCKETS, findings::Kind, host::resources::Resource,
+    observer::Observer, shared::Shared,
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -43,7 +40,7 @@ impl fmt::Debug for Metrics {
 
 impl Collector for Metrics {
     fn encode(&self, mut page: DescriptorEncoder) -> fmt::Result {
-        let observer = self.0.read();
+        let observer = self.0.lock();
         operations(&observer, &mut page)?;
         findings(&observer, &mut page)?;
         health(&observer, &mut page)

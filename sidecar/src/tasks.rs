@@ -1,23 +1,17 @@
 //! The observer thread: the loops that feed the `Observer` and save its ledger.
 
 use std::{
-    mem,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use parking_lot::{Mutex, MutexGuard};
 use tokio::{
-    sync::Notify,
     task::spawn_blocking,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::Observer;
 use crate::{
-    call::Moment,
     config::Config,
     driver,
     fault::Fault,
@@ -27,7 +21,9 @@ use crate::{
     },
     inbox::Inbox,
     ledger::file::StateFile,
+    observer::Observer,
     serve,
+    shared::Shared,
     text::field,
 };
 
@@ -37,47 +33,6 @@ const GATHER: Duration = Duration::from_millis(5);
 const REVIEW: Duration = Duration::from_secs(1);
 const MIN_REST: Duration = Duration::from_millis(50);
 const MAX_REST: Duration = Duration::from_secs(5);
-
-/// The observer, for the loops here and for the servers.
-pub(crate) struct Shared {
-    pub(crate) config: Arc<Config>,
-    observer: Mutex<Observer>,
-    scan_wanted: Notify,
-    save_wanted: Notify,
-}
-
-impl Shared {
-    pub(crate) fn new(config: Arc<Config>) -> Self {
-        let observer = Mutex::new(Observer::new(config.clone(), Moment::now()));
-        Self { config, observer, scan_wanted: Notify::new(), save_wanted: Notify::new() }
-    }
-
-    pub(crate) fn read(&self) -> MutexGuard<'_, Observer> {
-        self.observer.lock()
-    }
-
-    pub(crate) fn fault(&self, fault: Fault, cause: String) {
-        self.update(|observer, now| observer.fault(fault, cause, now));
-    }
-
-    /// A panic in `change` is counted, and the loop that called goes on.
-    pub(crate) fn update(&self, change: impl FnOnce(&mut Observer, Moment)) {
-        let (observer, now) = (&mut *self.observer.lock(), Moment::now());
-        if catch_unwind(AssertUnwindSafe(|| change(observer, now))).is_err() {
-            observer.fault(Fault::Panic, "the observer panicked".to_owned(), now);
-        }
-        if mem::take(&mut observer.ledger.pending.scan) {
-            self.scan_wanted.notify_one();
-        }
-        if mem::take(&mut observer.ledger.pending.save) {
-            self.save_wanted.notify_one();
-        }
-    }
-
-    fn drain(&self, inbox: &Inbox) {
-        self.update(|observer, now| observer.receive(inbox.take(), now));
-    }
-}
 
 pub(crate) async fn run(config: Arc<Config>, inbox: Arc<Inbox>, stop: CancellationToken) {
     let upstream = config.upstream.display();
@@ -131,7 +86,7 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
         let _ = timeout(shared.config.poll_interval, shared.scan_wanted.notified()).await;
         let began = Instant::now();
         let (relay, plan) = {
-            let mut observer = shared.observer.lock();
+            let mut observer = shared.lock();
             (observer.relay, observer.ledger.plan_scan())
         };
         let result = match relay.driver_pid {
@@ -149,7 +104,7 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
 
         // The ledger must be at least as new as the snapshot.
         shared.drain(inbox);
-        let needs_name = result.as_ref().is_ok_and(|it| shared.read().ledger.needs_driver_name(it));
+        let needs_name = result.as_ref().is_ok_and(|it| shared.lock().ledger.needs_driver_name(it));
         shared.update(|observer, now| observer.scanned(result, now));
         if needs_name && let Some(info) = driver::plugin_info(&shared.config.upstream).await {
             let (name, version) = (field(&info.name), field(&info.vendor_version));
@@ -188,7 +143,7 @@ fn restore(shared: &Shared, file: &StateFile) {
             observer.review(now);
         }),
         // The node check looks at the directory, which the first save creates.
-        Ok(None) => drop(file.save(&shared.read().ledger.saved())),
+        Ok(None) => drop(file.save(&shared.lock().ledger.saved())),
         Err(error) => {
             let fate = match file.set_aside() {
                 Ok(aside) => format!("set aside as {}", aside.display()),
@@ -214,7 +169,7 @@ async fn keep_saved(shared: &Shared, file: Option<&StateFile>, stop: &Cancellati
 }
 
 async fn save(shared: &Shared, file: &StateFile) -> bool {
-    let (saved, target) = (shared.read().ledger.saved(), file.clone());
+    let (saved, target) = (shared.lock().ledger.saved(), file.clone());
     let result = blocking(shared, move || target.save(&saved)).await;
     if let Some(Err(error)) = &result {
         shared.fault(Fault::StateFile, format!("cannot write {}: {error}", file.path().display()));
