@@ -1,40 +1,36 @@
 //! Who holds which device name, and what is mounted where.
 //!
-//! Calls say what should be so, and snapshots of the driver's mount table say what is. `assess`
+//! Calls say what should be so, and snapshots of the driver's mount table say what is. `rules`
 //! names the differences. Nothing here does I/O or reads a clock, apart from `file`.
 
-mod assess;
+pub(crate) mod driver;
 pub(crate) mod file;
 pub(crate) mod mounts;
 pub(crate) mod names;
+mod reconcile;
 mod reuse;
-mod sightings;
+mod rules;
 
 use std::{mem, time::Duration};
 
 use jiff::Timestamp;
 use mountguard_device::DeviceName;
-use serde::{Deserialize, Serialize};
 
 use self::{
-    mounts::Mounts,
+    driver::DriverInfo,
+    file::Saved,
+    mounts::{Mounts, State},
     names::{Hold, Names, Place},
     reuse::Reuses,
+    rules::Rules,
 };
 use crate::{
     call::{Call, Outcome},
     findings::Draft,
+    host::scan::{Plan, Snapshot},
     method::Op,
-    text::{Text, VolumeId},
+    text::VolumeId,
 };
-
-/// What the driver has said about itself. Its callers ask only once, so it is saved.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Driver {
-    pub(crate) name: Option<Text>,
-    pub(crate) version: Option<Text>,
-    pub(crate) node: Option<Text>,
-}
 
 /// Work that the ledger leaves to its owner.
 #[derive(Default)]
@@ -46,7 +42,7 @@ pub(crate) struct Pending {
 }
 
 pub(crate) struct Ledger {
-    driver: Driver,
+    driver: DriverInfo,
     names: Names,
     mounts: Mounts,
     reuses: Reuses,
@@ -58,7 +54,7 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub(crate) fn new(reuse_window: Duration) -> Self {
         Self {
-            driver: Driver::default(),
+            driver: DriverInfo::default(),
             names: Names::default(),
             mounts: Mounts::default(),
             reuses: Reuses::new(reuse_window),
@@ -67,7 +63,15 @@ impl Ledger {
         }
     }
 
-    pub(crate) fn driver(&self) -> &Driver {
+    pub(crate) fn saved(&self) -> Saved {
+        Saved::new(self.driver.clone(), &self.names, &self.mounts)
+    }
+
+    pub(crate) fn restore(&mut self, saved: Saved) {
+        saved.restore(&mut self.driver, &mut self.names, &mut self.mounts);
+    }
+
+    pub(crate) fn driver(&self) -> &DriverInfo {
         &self.driver
     }
 
@@ -79,18 +83,11 @@ impl Ledger {
         &self.mounts
     }
 
-    pub(crate) fn node_of(&self, place: &Place) -> Option<Text> {
-        match place {
-            Place::Node => self.driver.node.clone(),
-            Place::Controller(node) => Some(node.clone()),
-        }
-    }
-
     pub(crate) fn take_news(&mut self) -> Vec<Draft> {
         mem::take(&mut self.news)
     }
 
-    pub(crate) fn learn(&mut self, update: impl FnOnce(&mut Driver)) {
+    pub(crate) fn learn(&mut self, update: impl FnOnce(&mut DriverInfo)) {
         let before = self.driver.clone();
         update(&mut self.driver);
         self.pending.save |= self.driver != before;
@@ -109,7 +106,7 @@ impl Ledger {
                 self.notice_reuse(&Place::Node, name, &Hold::new(volume, call.start.wall));
             }
             (Some(Op::Detach | Op::Unstage), _) => {
-                self.names.set_releasing(place_of(call).as_ref(), volume, true);
+                self.names.set_releasing(Place::of(call).as_ref(), volume, true);
                 self.pending.save = true;
             }
             _ => {}
@@ -122,7 +119,7 @@ impl Ledger {
         else {
             return;
         };
-        let (place, now) = (place_of(call), end.at.wall);
+        let (place, now) = (Place::of(call), end.at.wall);
         self.pending.evicted += self.mounts.ended(call);
         self.pending.save |= !matches!(op, Op::Create | Op::Alter);
         self.pending.scan |= call.method.is_on_node();
@@ -144,7 +141,55 @@ impl Ledger {
             _ => {}
         }
         let troubled = self.reuses.step_ended(call);
-        self.news.extend(troubled.map(|reuse| self.reused(&reuse)));
+        self.news.extend(troubled.map(|reuse| self.rules().reused(&reuse)));
+    }
+
+    pub(crate) fn plan_scan(&mut self) -> Plan {
+        reconcile::plan(&mut self.mounts, self.driver.name.clone())
+    }
+
+    /// Whether the snapshot has staged volumes that only the driver's name could tell from others'.
+    pub(crate) fn needs_driver_name(&self, snapshot: &Snapshot) -> bool {
+        self.driver.name.is_none() && reconcile::strangers(&self.mounts, snapshot).next().is_some()
+    }
+
+    pub(crate) fn scan_failed(&mut self) {
+        self.mounts.forget_unseen_unstaged();
+    }
+
+    pub(crate) fn apply(&mut self, snapshot: &Snapshot, now: Timestamp) {
+        if let Some(driver) = &self.driver.name {
+            self.pending.evicted += reconcile::adopt(&mut self.mounts, snapshot, driver, now);
+        }
+        let (changed, gone) = reconcile::apply(&mut self.mounts, snapshot);
+        self.pending.save |= changed;
+        for volume in gone {
+            self.release_if_unmounted(&volume, now);
+        }
+        for (name, hold) in reconcile::kernel_names(&self.mounts, &self.names, now) {
+            let volume = hold.volume.clone();
+            self.grant(&Place::Node, &name, hold);
+            if self.mounts.of(&volume).any(|record| record.state == State::Published) {
+                self.reuses.prove(&volume);
+            }
+            self.pending.save = true;
+        }
+    }
+
+    /// Lets old facts lapse, then describes all that is wrong now. `hung` is from the call log.
+    pub(crate) fn review(&mut self, hung: &[Draft], now: Timestamp) -> Vec<Draft> {
+        for draft in hung {
+            if let Some(call) = draft.call.as_ref().filter(|call| call.method.op().is_some()) {
+                self.reuses.blame(call, format!("then {}", draft.summary), now);
+            }
+        }
+        self.reuses.expire(now);
+        self.names.expire_conflicts(now);
+        self.rules().check(&self.names, &self.reuses)
+    }
+
+    fn rules(&self) -> Rules<'_> {
+        Rules { driver: &self.driver, mounts: &self.mounts }
     }
 
     fn grant(&mut self, place: &Place, name: &DeviceName, hold: Hold) {
@@ -154,7 +199,7 @@ impl Ledger {
             |volume: &_| *place == Place::Node && self.mounts.sighting(volume).is_some();
         self.pending.evicted += self.names.grant(place, name, hold, is_mounted);
         let conflict =
-            self.names.get(place, name).and_then(|slot| self.conflict(place, name, slot));
+            self.names.get(place, name).and_then(|slot| self.rules().conflict(place, name, slot));
         self.news.extend(conflict);
     }
 
@@ -162,21 +207,12 @@ impl Ledger {
         let previous =
             self.names.get(place, name).and_then(|slot| slot.predecessor_of(&hold.volume));
         let reuse = previous.and_then(|previous| self.reuses.notice(place, name, previous, hold));
-        self.news.extend(reuse.map(|reuse| self.reused(&reuse)));
+        self.news.extend(reuse.map(|reuse| self.rules().reused(&reuse)));
     }
 
     fn release_if_unmounted(&mut self, volume: &VolumeId, now: Timestamp) {
         if !self.mounts.is_in_use(volume) {
             self.names.release(Some(&Place::Node), volume, now);
         }
-    }
-}
-
-/// `None` stands for every node of a controller, as in a detach that names none.
-fn place_of(call: &Call) -> Option<Place> {
-    if call.method.is_on_node() {
-        Some(Place::Node)
-    } else {
-        call.subject.node.clone().map(Place::Controller)
     }
 }

@@ -13,9 +13,9 @@ use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Driver, Ledger,
-    mounts::{Record, State},
-    names::{Hold, Place, Slot},
+    driver::DriverInfo,
+    mounts::{Mounts, Record, State},
+    names::{Hold, Names, Place, Slot},
 };
 use crate::text::Text;
 
@@ -26,7 +26,7 @@ const MAX_BYTES: u64 = 64 * 1024 * 1024;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Saved {
     version: u32,
-    driver: Driver,
+    driver: DriverInfo,
     names: Vec<SavedName>,
     mounts: Vec<SavedMount>,
 }
@@ -57,28 +57,27 @@ pub(crate) enum LoadError {
     Version(u32),
 }
 
-impl Ledger {
-    pub(crate) fn saved(&self) -> Saved {
-        let names = self.names.iter().map(|(place, name, slot)| SavedName {
+impl Saved {
+    pub(super) fn new(driver: DriverInfo, names: &Names, mounts: &Mounts) -> Self {
+        let names = names.iter().map(|(place, name, slot)| SavedName {
             place: place.clone(),
             name: name.clone(),
             holders: slot.holders.clone(),
             earlier: slot.earlier.clone(),
         });
-        let mounts = (self.mounts.records.iter())
+        let mounts = (mounts.records.iter())
             .filter(|(_, record)| record.state != State::Mounting)
             .map(|(path, record)| SavedMount { path: path.clone(), record: record.clone() });
-        let driver = self.driver.clone();
-        Saved { version: VERSION, driver, names: names.collect(), mounts: mounts.collect() }
+        Self { version: VERSION, driver, names: names.collect(), mounts: mounts.collect() }
     }
 
-    pub(crate) fn restore(&mut self, saved: Saved) {
-        self.driver = saved.driver;
-        for SavedName { place, name, holders, earlier } in saved.names {
-            self.names.restore(place, name, Slot { holders, earlier });
+    pub(super) fn restore(self, driver: &mut DriverInfo, names: &mut Names, mounts: &mut Mounts) {
+        *driver = self.driver;
+        for SavedName { place, name, holders, earlier } in self.names {
+            names.restore(place, name, Slot { holders, earlier });
         }
-        for SavedMount { path, record } in saved.mounts {
-            self.mounts.insert(path, record);
+        for SavedMount { path, record } in self.mounts {
+            mounts.insert(path, record);
         }
     }
 }

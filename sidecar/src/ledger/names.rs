@@ -6,7 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 use mountguard_device::DeviceName;
 use serde::{Deserialize, Serialize};
 
-use crate::text::{Text, VolumeId};
+use crate::{
+    call::Call,
+    text::{Text, VolumeId},
+};
 
 const MAX_SLOTS: usize = 4096;
 const MAX_HOLDERS: usize = 4;
@@ -23,6 +26,17 @@ pub(crate) enum Place {
     Node,
     /// The node with this ID, from attach and detach.
     Controller(Text),
+}
+
+impl Place {
+    /// `None` stands for every node of a controller, as in a detach that names none.
+    pub(super) fn of(call: &Call) -> Option<Self> {
+        if call.method.is_on_node() {
+            Some(Self::Node)
+        } else {
+            call.subject.node.clone().map(Self::Controller)
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,10 +8,7 @@ use std::{collections::VecDeque, time::Duration};
 use jiff::Timestamp;
 use mountguard_device::DeviceName;
 
-use super::{
-    names::{Hold, Place},
-    place_of,
-};
+use super::names::{Hold, Place};
 use crate::{
     call::{Call, EndedBy, Outcome},
     findings::MAX_ACTIVE_OF_A_KIND,
@@ -80,7 +77,7 @@ impl Reuses {
     pub(super) fn step_ended(&mut self, call: &Call) -> Option<Reuse> {
         let (volume, op, end) =
             (call.subject.volume.as_ref()?, call.method.op()?, call.end.as_ref()?);
-        let place = place_of(call);
+        let place = Place::of(call);
         let is_about = |reuse: &Reuse| {
             reuse.next.volume == *volume && place.as_ref().is_none_or(|place| *place == reuse.place)
         };
@@ -111,7 +108,7 @@ impl Reuses {
     }
 
     pub(super) fn blame(&mut self, call: &Call, trouble: String, now: Timestamp) -> Option<Reuse> {
-        let (volume, place) = (call.subject.volume.as_ref()?, place_of(call)?);
+        let (volume, place) = (call.subject.volume.as_ref()?, Place::of(call)?);
         let reuse = (self.recent.iter_mut())
             .rfind(|reuse| reuse.next.volume == *volume && reuse.place == place && !reuse.proven)?;
         reuse.trouble.get_or_insert(trouble);

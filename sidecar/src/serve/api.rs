@@ -115,7 +115,7 @@ impl observer_server::Observer for Api {
         let devices = (ledger.names().iter())
             .filter(|(place, _, slot)| {
                 let volumes = slot.holders.iter().chain(&slot.earlier).map(|hold| &hold.volume);
-                filter.admits(ledger.node_of(place).as_ref(), volumes)
+                filter.admits(ledger.driver().node_of(place).as_ref(), volumes)
             })
             .map(|(place, name, slot)| render::device(ledger, place, name, slot))
             .collect();

@@ -174,7 +174,7 @@ pub(super) fn device(ledger: &Ledger, place: &Place, name: &DeviceName, slot: &S
     let side = if *place == Place::Node { v1::Side::Node } else { v1::Side::Controller };
     let mut holders = slot.holders.iter().rev().map(holder);
     v1::Device {
-        node_id: or_empty(ledger.node_of(place).as_ref()),
+        node_id: or_empty(ledger.driver().node_of(place).as_ref()),
         name: name.to_string(),
         side: side.into(),
         holder: holders.next(),

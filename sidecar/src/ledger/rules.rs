@@ -4,14 +4,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use mountguard_device::DeviceName;
 
 use super::{
-    Ledger,
-    mounts::{Record, Sighting, State},
-    names::{Place, Slot},
-    reuse::Reuse,
+    driver::DriverInfo,
+    mounts::{Mounts, Record, Sighting, State},
+    names::{Names, Place, Slot},
+    reuse::{Reuse, Reuses},
 };
 use crate::{
     findings::{Draft, Key, Kind, Severity, human},
@@ -22,21 +21,17 @@ use crate::{
 /// The most volumes that one finding lists.
 const MAX_LISTED: usize = 8;
 
-impl Ledger {
-    /// Lets old facts lapse, then describes all that is wrong now. `hung` is from the call log.
-    pub(crate) fn review(&mut self, hung: &[Draft], now: Timestamp) -> Vec<Draft> {
-        for (call, draft) in hung.iter().filter_map(|draft| Some((draft.call.as_ref()?, draft))) {
-            if call.method.op().is_some() {
-                self.reuses.blame(call, format!("then {}", draft.summary), now);
-            }
-        }
-        self.reuses.expire(now);
-        self.names.expire_conflicts(now);
+pub(super) struct Rules<'a> {
+    pub(super) driver: &'a DriverInfo,
+    pub(super) mounts: &'a Mounts,
+}
 
+impl Rules<'_> {
+    /// Describes all that is wrong now.
+    pub(super) fn check(&self, names: &Names, reuses: &Reuses) -> Vec<Draft> {
         let mut drafts = self.shared();
-        drafts.extend(self.reuses.iter().map(|reuse| self.reused(reuse)));
-        drafts
-            .extend(self.names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
+        drafts.extend(reuses.iter().map(|reuse| self.reused(reuse)));
+        drafts.extend(names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
         for (record, sighting) in self.mounts.sightings() {
             drafts.extend(self.wrong(record, sighting));
             drafts.extend(self.stale(record, sighting));
@@ -163,14 +158,8 @@ impl Ledger {
         Key::new(kind, self.driver.node.clone(), volumes)
     }
 
-    fn name_key(
-        &self,
-        kind: Kind,
-        place: &Place,
-        name: &DeviceName,
-        volumes: Vec<VolumeId>,
-    ) -> Key {
-        Key { device_name: Some(name.clone()), ..Key::new(kind, self.node_of(place), volumes) }
+    fn name_key(&self, kind: Kind, at: &Place, name: &DeviceName, volumes: Vec<VolumeId>) -> Key {
+        Key { device_name: Some(name.clone()), ..Key::new(kind, self.driver.node_of(at), volumes) }
     }
 }
 

@@ -1,0 +1,22 @@
+//! What the driver has said about itself. Its callers ask only once, so it is saved.
+
+use serde::{Deserialize, Serialize};
+
+use super::names::Place;
+use crate::text::Text;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DriverInfo {
+    pub(crate) name: Option<Text>,
+    pub(crate) version: Option<Text>,
+    pub(crate) node: Option<Text>,
+}
+
+impl DriverInfo {
+    pub(crate) fn node_of(&self, place: &Place) -> Option<Text> {
+        match place {
+            Place::Node => self.node.clone(),
+            Place::Controller(node) => Some(node.clone()),
+        }
+    }
+}
