@@ -5,10 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+
 /// A fault that repeats is logged this often.
 const LOG_INTERVAL: Duration = Duration::from_mins(1);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Fault {
     Decode,
     UnreadMessage,
@@ -24,40 +27,6 @@ pub(crate) enum Fault {
     NodeCheck,
 }
 
-impl Fault {
-    const ALL: [Self; 12] = [
-        Self::Decode,
-        Self::UnreadMessage,
-        Self::Overload,
-        Self::LedgerFull,
-        Self::Panic,
-        Self::Socket,
-        Self::Upstream,
-        Self::ApiPort,
-        Self::AdminPort,
-        Self::StateFile,
-        Self::MountTable,
-        Self::NodeCheck,
-    ];
-
-    pub(crate) fn id(self) -> &'static str {
-        match self {
-            Self::Decode => "decode",
-            Self::UnreadMessage => "unread-message",
-            Self::Overload => "overload",
-            Self::LedgerFull => "ledger-full",
-            Self::Panic => "panic",
-            Self::Socket => "socket",
-            Self::Upstream => "upstream",
-            Self::ApiPort => "api-port",
-            Self::AdminPort => "admin-port",
-            Self::StateFile => "state-file",
-            Self::MountTable => "mount-table",
-            Self::NodeCheck => "node-check",
-        }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Tally {
     pub(crate) count: u64,
@@ -70,7 +39,7 @@ pub(crate) struct Faults(BTreeMap<Fault, Tally>);
 
 impl Default for Faults {
     fn default() -> Self {
-        Self(Fault::ALL.into_iter().map(|fault| (fault, Tally::default())).collect())
+        Self(Fault::iter().map(|fault| (fault, Tally::default())).collect())
     }
 }
 
@@ -80,7 +49,7 @@ impl Faults {
         tally.count += times;
         if tally.logged.is_none_or(|at| now.saturating_duration_since(at) >= LOG_INTERVAL) {
             tally.logged = Some(now);
-            tracing::warn!(kind = fault.id(), count = tally.count, cause = message, "fault");
+            tracing::warn!(kind = fault.into_str(), count = tally.count, cause = message, "fault");
         }
         tally.last_message = message;
     }

@@ -11,6 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 use mountguard_device::DeviceName;
+use strum::{EnumIter, IntoStaticStr};
 
 use crate::{
     call::Call,
@@ -20,10 +21,11 @@ use crate::{
 pub(crate) const MAX_ACTIVE_OF_A_KIND: usize = 128;
 const MAX_CLEARED: usize = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Kind {
-    NameReused,
-    NameConflict,
+    DeviceNameReused,
+    DeviceNameConflict,
     DeviceShared,
     WrongDevice,
     StaleMount,
@@ -32,54 +34,23 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub(crate) const ALL: [Self; 7] = [
-        Self::NameReused,
-        Self::NameConflict,
-        Self::DeviceShared,
-        Self::WrongDevice,
-        Self::StaleMount,
-        Self::CallHung,
-        Self::NodeExhausted,
-    ];
-
-    pub(crate) fn id(self) -> &'static str {
-        match self {
-            Self::NameReused => "device-name-reused",
-            Self::NameConflict => "device-name-conflict",
-            Self::DeviceShared => "device-shared",
-            Self::WrongDevice => "wrong-device",
-            Self::StaleMount => "stale-mount",
-            Self::CallHung => "call-hung",
-            Self::NodeExhausted => "node-exhausted",
-        }
-    }
-
     /// The severities that the rules can give it.
     pub(crate) fn severities(self) -> &'static [Severity] {
         match self {
-            Self::NameReused => &[Severity::Info, Severity::Warning],
-            Self::NameConflict => &[Severity::Warning, Severity::Critical],
+            Self::DeviceNameReused => &[Severity::Info, Severity::Warning],
+            Self::DeviceNameConflict => &[Severity::Warning, Severity::Critical],
             Self::DeviceShared | Self::WrongDevice => &[Severity::Critical],
             Self::StaleMount | Self::CallHung | Self::NodeExhausted => &[Severity::Warning],
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Severity {
     Info,
     Warning,
     Critical,
-}
-
-impl Severity {
-    pub(crate) fn id(self) -> &'static str {
-        match self {
-            Self::Info => "info",
-            Self::Warning => "warning",
-            Self::Critical => "critical",
-        }
-    }
 }
 
 /// Drafts with equal keys are one finding.

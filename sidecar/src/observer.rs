@@ -120,11 +120,11 @@ impl Observer {
         drafts.extend(self.ledger.review(&drafts, now.wall));
         drafts.extend(self.shortages.iter().map(|(resource, evidence)| Draft {
             key: Key {
-                detail: Some(resource.id().into()),
+                detail: Some(resource.into_str().into()),
                 ..Key::new(Kind::NodeExhausted, self.ledger.driver().node.clone(), Vec::new())
             },
             severity: Severity::Warning,
-            summary: format!("the node is nearly out of {}", resource.id().replace('-', " ")),
+            summary: format!("the node is nearly out of {}", resource.into_str().replace('-', " ")),
             evidence: vec![evidence.clone()],
             call: None,
         }));

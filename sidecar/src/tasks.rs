@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use strum::IntoEnumIterator;
 use tokio::{
     task::spawn_blocking,
     time::{sleep, timeout},
@@ -117,15 +118,15 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
 async fn watch_node(shared: &Shared) {
     loop {
         let config = shared.config.clone();
-        let check = move || Resource::ALL.map(|resource| (resource, resource.shortage(&config)));
-        let checks = blocking(shared, check).await;
+        let check = move || Resource::iter().map(|it| (it, it.shortage(&config))).collect();
+        let checks: Option<Vec<_>> = blocking(shared, check).await;
         shared.update(|observer, now| {
             observer.shortages.clear();
             for (resource, shortage) in checks.into_iter().flatten() {
                 match shortage {
                     Ok(evidence) => observer.shortages.extend(evidence.map(|it| (resource, it))),
                     Err(error) => {
-                        let cause = format!("cannot check {}: {error}", resource.id());
+                        let cause = format!("cannot check {}: {error}", resource.into_str());
                         observer.fault(Fault::NodeCheck, cause, now);
                     }
                 }

@@ -14,13 +14,7 @@ pub(super) enum Unreadable {
     #[error("does not fit beside the other calls on its connection")]
     NoRoom,
     #[error("is not the protobuf that CSI defines")]
-    Malformed,
-}
-
-impl From<prost::DecodeError> for Unreadable {
-    fn from(_: prost::DecodeError) -> Self {
-        Self::Malformed
-    }
+    Malformed(#[from] prost::DecodeError),
 }
 
 #[derive(Default)]

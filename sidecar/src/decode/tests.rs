@@ -53,7 +53,7 @@ fn outline(events: &[Event]) -> String {
             let reply = reply.iter().map(|reply| format!("{reply:?}"));
             [format!("{:?} {end}", end.by)].into_iter().chain(reply).collect()
         }
-        Event::Fault(fault, _) => vec![fault.id().to_owned()],
+        Event::Fault(fault, _) => vec![fault.into_str().to_owned()],
     };
     let line = |event| words(event).join(" ").split_whitespace().collect::<Vec<_>>().join(" ");
     events.iter().map(line).collect::<Vec<_>>().join("; ")

@@ -2,27 +2,34 @@
 //!
 //! `Wrong` pages someone, so it needs an identity and an ID of the same scheme that disagree.
 
-use std::{fmt, path::Path};
+use std::path::Path;
 
 use mountguard_device::DeviceName;
+use strum::{Display, IntoStaticStr};
 
 use crate::text::Text;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Display)]
 pub(crate) enum Identity {
     /// The volume's ID, from the NVMe serial.
+    #[strum(to_string = "EBS volume {0}")]
     Ebs(Text),
     /// The disk's name, from SCSI page 0x83.
+    #[strum(to_string = "GCE disk {0}")]
     Gce(Text),
     /// The image's name.
+    #[strum(to_string = "RBD image {0}")]
     Rbd(Text),
     /// The backing file.
+    #[strum(to_string = "loop file {0}")]
     Loop(Text),
     /// Says where the disk is attached, but not which disk it is.
+    #[strum(to_string = "the Azure disk at LUN {0}")]
     AzureLun(u16),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Verdict {
     Verified,
     Wrong,
@@ -30,14 +37,6 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
-    pub(crate) fn id(self) -> &'static str {
-        match self {
-            Self::Verified => "verified",
-            Self::Wrong => "wrong",
-            Self::Unverifiable => "unverifiable",
-        }
-    }
-
     fn of(matches: bool) -> Self {
         if matches { Self::Verified } else { Self::Wrong }
     }
@@ -110,16 +109,4 @@ fn look_alike(a: &str, b: &str) -> bool {
         tail.chars().all(|c| c == '-' || c.is_ascii_hexdigit()).then_some((prefix, tail.len()))
     }
     shape(a).is_some_and(|a| Some(a) == shape(b))
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ebs(id) => write!(f, "EBS volume {id}"),
-            Self::Gce(name) => write!(f, "GCE disk {name}"),
-            Self::Rbd(image) => write!(f, "RBD image {image}"),
-            Self::Loop(file) => write!(f, "loop file {file}"),
-            Self::AzureLun(lun) => write!(f, "the Azure disk at LUN {lun}"),
-        }
-    }
 }

@@ -6,10 +6,12 @@ use rustix::{
     fs::inotify::{self, CreateFlags},
     io::Errno,
 };
+use strum::{EnumIter, IntoStaticStr};
 
 use crate::config::Config;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumIter, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case", const_into_str)]
 pub(crate) enum Resource {
     FileHandles,
     InotifyInstances,
@@ -18,18 +20,6 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
-    pub(crate) const ALL: [Self; 4] =
-        [Self::FileHandles, Self::InotifyInstances, Self::DiskSpace, Self::Inodes];
-
-    pub(crate) fn id(self) -> &'static str {
-        match self {
-            Self::FileHandles => "file-handles",
-            Self::InotifyInstances => "inotify-instances",
-            Self::DiskSpace => "disk-space",
-            Self::Inodes => "inodes",
-        }
-    }
-
     /// The evidence, if the node is short of it.
     pub(crate) fn shortage(self, config: &Config) -> io::Result<Option<String>> {
         let (limit, disk) = (config.node_limit, config.node_disk());

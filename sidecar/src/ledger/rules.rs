@@ -54,7 +54,7 @@ impl Rules<'_> {
         }
         evidence.extend(trouble.clone());
         Draft {
-            key: self.name_key(Kind::NameReused, place, name, vec![new.clone(), old.clone()]),
+            key: self.name_key(Kind::DeviceNameReused, place, name, vec![new.clone(), old.clone()]),
             severity: if trouble.is_some() { Severity::Warning } else { Severity::Info },
             summary: format!("{name} went to {new} {} after {old} left it", human(*gap)),
             evidence,
@@ -89,7 +89,7 @@ impl Rules<'_> {
         }
         let volumes = holders().map(|hold| hold.volume.clone()).collect();
         Some(Draft {
-            key: self.name_key(Kind::NameConflict, place, name, volumes),
+            key: self.name_key(Kind::DeviceNameConflict, place, name, volumes),
             severity: if is_confirmed { Severity::Critical } else { Severity::Warning },
             summary: format!("{name} went to {} while {} held it", latest.volume, before.volume),
             evidence,

@@ -60,8 +60,8 @@ pub(super) fn finding(Finding { id, draft, cleared, .. }: &Finding) {
         ($level:ident, $message:literal) => {
             $level!(
                 finding_id = id,
-                kind = key.kind.id(),
-                severity = draft.severity.id(),
+                kind = key.kind.into_str(),
+                severity = draft.severity.into_str(),
                 volume_ids = key.volumes.iter().map(VolumeId::as_str).collect::<Vec<_>>().join(" "),
                 node_id = key.node.as_deref(),
                 summary = draft.summary,

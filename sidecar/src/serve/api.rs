@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, future::ready, stream::BoxStream};
 use mountguard_proto::v1::{self, observer_server, watch_response::Event};
+use strum::IntoEnumIterator;
 use tokio_stream::wrappers::{BroadcastStream, errors::BroadcastStreamRecvError};
 use tonic::{Request, Response, Status};
 
@@ -128,10 +129,10 @@ impl observer_server::Observer for Api {
     ) -> Reply<v1::ListFindingsResponse> {
         let request = request.into_inner();
         let filter = Filter::new(&request.volume_id, &request.node_id);
-        let kind = Kind::ALL.into_iter().find(|kind| kind.id() == request.kind);
+        let kind = Kind::iter().find(|kind| kind.into_str() == request.kind);
         // An empty answer to a misspelt kind would read as "all is well".
         if kind.is_none() && !request.kind.is_empty() {
-            let kinds = Kind::ALL.map(Kind::id).join(", ");
+            let kinds = Kind::iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
             return Err(Status::invalid_argument(format!("kind must be one of {kinds}")));
         }
         let (observer, now) = (self.0.lock(), Moment::now());

@@ -13,6 +13,7 @@ use prometheus_client::{
     metrics::MetricType::{Counter, Gauge, Histogram},
     registry::Registry,
 };
+use strum::IntoEnumIterator;
 
 use crate::{
     call::code_name, calls::stats::BUCKETS, findings::Kind, host::resources::Resource,
@@ -82,26 +83,28 @@ fn operations(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result 
 fn findings(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result {
     let help = "Findings whose cause has not ended.";
     let mut metric = page.encode_descriptor("findings_active", help, None, Gauge)?;
-    for kind in Kind::ALL {
+    for kind in Kind::iter() {
         for &severity in kind.severities() {
             let active = (observer.findings.active())
                 .filter(|it| (it.draft.key.kind, it.draft.severity) == (kind, severity));
-            let labels = [("kind", kind.id()), ("severity", severity.id())];
+            let labels = [("kind", kind.into_str()), ("severity", severity.into_str())];
             metric.encode_family(&labels)?.encode_gauge(&(active.count() as u64))?;
         }
     }
 
     let mut metric = page.encode_descriptor("findings", "Findings raised.", None, Counter)?;
-    for kind in Kind::ALL {
-        let (labels, count) = ([("kind", kind.id())], observer.findings.times_raised(kind));
+    for kind in Kind::iter() {
+        let (labels, count) = ([("kind", kind.into_str())], observer.findings.times_raised(kind));
         metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&count, None)?;
     }
 
     let help = "Whether the node is nearly out of a resource.";
     let mut metric = page.encode_descriptor("node_exhausted", help, None, Gauge)?;
-    for resource in Resource::ALL {
+    for resource in Resource::iter() {
         let is_short = observer.shortages.iter().any(|(short, _)| *short == resource);
-        metric.encode_family(&[("resource", resource.id())])?.encode_gauge(&u64::from(is_short))?;
+        metric
+            .encode_family(&[("resource", resource.into_str())])?
+            .encode_gauge(&u64::from(is_short))?;
     }
     Ok(())
 }
@@ -110,7 +113,7 @@ fn health(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result {
     let help = "The sidecar's own failures.";
     let mut metric = page.encode_descriptor("faults", help, None, Counter)?;
     for (fault, tally) in observer.faults.iter() {
-        let labels = [("kind", fault.id())];
+        let labels = [("kind", fault.into_str())];
         metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&tally.count, None)?;
     }
 

@@ -157,7 +157,7 @@ fn mount(Sighting { mounted, verdict }: &Sighting) -> v1::Mount {
         root: mounted.root.to_string(),
         diskseq: device.and_then(|device| device.diskseq).unwrap_or_default(),
         identity: or_empty(device.and_then(|device| device.identity.as_ref())),
-        verification: verdict.id().to_owned(),
+        verification: verdict.into_str().to_owned(),
     }
 }
 
@@ -198,7 +198,7 @@ pub(super) fn finding(
         Moment { mono: age.and_then(|age| now.mono.checked_sub(age)).unwrap_or(now.mono), ..now };
     v1::Finding {
         id: *id,
-        kind: draft.key.kind.id().to_owned(),
+        kind: draft.key.kind.into_str().to_owned(),
         severity: severity.into(),
         volume_ids: draft.key.volumes.iter().map(ToString::to_string).collect(),
         summary: draft.summary.clone(),
@@ -228,7 +228,7 @@ pub(super) fn stats(stats: &MethodStats) -> v1::MethodStats {
 
 pub(super) fn fault(fault: Fault, tally: &Tally) -> v1::Fault {
     v1::Fault {
-        kind: fault.id().to_owned(),
+        kind: fault.into_str().to_owned(),
         count: tally.count,
         last_message: tally.last_message.clone(),
     }

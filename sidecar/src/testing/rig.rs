@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use strum::IntoEnumIterator;
 use tonic::Code;
 
 use super::{
@@ -92,14 +93,15 @@ impl Rig {
     /// Each active finding's kind and severity.
     pub(crate) fn active(&self) -> String {
         let drafts = self.observer.findings.active().map(|finding| &finding.draft);
-        let each = drafts.map(|draft| format!("{} {}", draft.key.kind.id(), draft.severity.id()));
+        let each = drafts
+            .map(|draft| format!("{} {}", draft.key.kind.into_str(), draft.severity.into_str()));
         each.collect::<Vec<_>>().join(", ")
     }
 
     /// Every kind that was ever raised, however briefly, apart from reuse.
     pub(crate) fn alarms(&self) -> Vec<Kind> {
         let was_raised = |kind: &Kind| self.observer.findings.times_raised(*kind) > 0;
-        Kind::ALL.into_iter().filter(|kind| *kind != Kind::NameReused).filter(was_raised).collect()
+        Kind::iter().filter(|kind| *kind != Kind::DeviceNameReused).filter(was_raised).collect()
     }
 
     fn receive(&mut self, event: Event) {

@@ -67,6 +67,30 @@ async fn a_volumes_life_is_in_its_calls_timeline_statistics_and_metrics() {
     assert!(!page.contains("vol-1"));
 }
 
+/// These labels are derived from Rust names, so a rename would break users' alerts.
+#[tokio::test]
+async fn every_kind_and_resource_has_its_documented_label_from_the_start() {
+    let (_pod, _driver, sidecar, _) = Pod::running(&[], csi::obliging).await;
+    let page = sidecar.metrics().await;
+    for (metric, expected) in [
+        (
+            "findings_total",
+            "device-name-reused device-name-conflict device-shared wrong-device stale-mount \
+             call-hung node-exhausted",
+        ),
+        (
+            "faults_total",
+            "decode unread-message overload ledger-full panic socket upstream api-port admin-port \
+             state-file mount-table node-check",
+        ),
+        ("node_exhausted", "file-handles inotify-instances disk-space inodes"),
+    ] {
+        let start = format!("mountguard_sidecar_{metric}{{");
+        let labels = page.lines().filter_map(|line| line.strip_prefix(&start)?.split('"').nth(1));
+        assert_eq!(labels.collect::<Vec<_>>().join(" "), expected);
+    }
+}
+
 #[tokio::test]
 async fn filters_narrow_the_calls_and_bad_requests_say_why() {
     let (_pod, _driver, sidecar, client) = Pod::running(&[], csi::obliging).await;

@@ -142,5 +142,5 @@ fn routine_reuse_does_not_push_a_wrong_disk_out_of_the_history() {
         }
     }
     let history = rig.observer.findings.all();
-    assert_eq!((history.len(), history[0].draft.key.kind.id()), (256, "wrong-device"));
+    assert_eq!((history.len(), history[0].draft.key.kind.into_str()), (256, "wrong-device"));
 }

@@ -132,7 +132,7 @@ fn a_thousand_clean_cycles_raise_no_alarm_on_any_cloud() {
             node.play(*turns.next().unwrap());
         }
         assert_eq!(node.false_alarms(), [], "{cloud:?}");
-        let reuses = node.rig.observer.findings.times_raised(Kind::NameReused);
+        let reuses = node.rig.observer.findings.times_raised(Kind::DeviceNameReused);
         assert_eq!(reuses > 100, cloud != Cloud::Directories, "{cloud:?}: {reuses} reuses");
     }
 }
@@ -149,9 +149,9 @@ fn a_leader_change_is_at_most_one_warning_and_that_lapses() {
         assert!(leader.observer.findings.active().all(|it| it.draft.severity < Severity::Critical));
     }
     let mut rig = replicas.into_iter().next().unwrap();
-    assert_eq!(rig.alarms(), [Kind::NameConflict]);
+    assert_eq!(rig.alarms(), [Kind::DeviceNameConflict]);
     // Ten of its terms ended between an attach and its detach. The last has yet to show.
-    assert_eq!(rig.observer.findings.times_raised(Kind::NameConflict), 9);
+    assert_eq!(rig.observer.findings.times_raised(Kind::DeviceNameConflict), 9);
     rig.answer(ATTACH, Cloud::Ebs.volume(1000, 0), Code::Ok);
     assert!(rig.active().ends_with("device-name-conflict warning"), "{}", rig.active());
     rig.wait(3600);

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use strum::IntoEnumIterator;
 use tonic::Code;
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 
 fn verification(rig: &Rig, volume: Volume) -> &'static str {
     let id = VolumeId::new(&volume.id()).unwrap();
-    rig.observer.ledger.mounts().sighting(&id).unwrap().verdict.id()
+    rig.observer.ledger.mounts().sighting(&id).unwrap().verdict.into_str()
 }
 
 #[test]
@@ -144,7 +145,7 @@ fn an_unreadable_table_does_not_clear_the_wrong_disk() {
 #[test]
 fn each_shortage_is_a_finding_of_its_own() {
     let mut rig = Rig::new();
-    rig.observer.shortages = Resource::ALL.map(|it| (it, "evidence".to_owned())).into();
+    rig.observer.shortages = Resource::iter().map(|it| (it, "evidence".to_owned())).collect();
     while !rig.observer.shortages.is_empty() {
         rig.wait(1);
         let expected = vec!["node-exhausted warning"; rig.observer.shortages.len()];

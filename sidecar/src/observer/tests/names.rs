@@ -126,7 +126,7 @@ fn a_mount_that_outlives_its_timed_out_stage_is_not_a_second_reuse() {
         rig.scan();
         rig.carry_out(&[STAGE, UNSTAGE], volume, volume);
     }
-    assert_eq!(rig.observer.findings.times_raised(Kind::NameReused), 2);
+    assert_eq!(rig.observer.findings.times_raised(Kind::DeviceNameReused), 2);
 }
 
 #[test]
