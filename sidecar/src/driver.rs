@@ -8,17 +8,17 @@ use mountguard_proto::csi::{
 use tokio::time::timeout;
 use tonic::transport::Channel;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) async fn is_ready(socket: &Path) -> bool {
     let probe = async { connect(socket).await?.probe(ProbeRequest {}).await.ok() };
-    let answer = timeout(PATIENCE, probe).await.ok().flatten();
+    let answer = timeout(TIMEOUT, probe).await.ok().flatten();
     answer.is_some_and(|answer| answer.into_inner().ready != Some(false))
 }
 
 pub(crate) async fn plugin_info(socket: &Path) -> Option<GetPluginInfoResponse> {
     let ask = async { connect(socket).await?.get_plugin_info(GetPluginInfoRequest {}).await.ok() };
-    Some(timeout(PATIENCE, ask).await.ok()??.into_inner())
+    Some(timeout(TIMEOUT, ask).await.ok()??.into_inner())
 }
 
 async fn connect(socket: &Path) -> Option<IdentityClient<Channel>> {

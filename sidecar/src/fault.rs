@@ -28,33 +28,33 @@ pub(crate) enum Fault {
 }
 
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct FaultStats {
     pub(crate) count: u64,
     pub(crate) last_message: String,
     logged: Option<Instant>,
 }
 
 /// Every kind is present from the start, so that an alert sees a counter's first step.
-pub(crate) struct Faults(BTreeMap<Fault, Tally>);
+pub(crate) struct Faults(BTreeMap<Fault, FaultStats>);
 
 impl Default for Faults {
     fn default() -> Self {
-        Self(Fault::iter().map(|fault| (fault, Tally::default())).collect())
+        Self(Fault::iter().map(|fault| (fault, FaultStats::default())).collect())
     }
 }
 
 impl Faults {
     pub(crate) fn record(&mut self, fault: Fault, times: u64, message: String, now: Instant) {
-        let tally = self.0.entry(fault).or_default();
-        tally.count += times;
-        if tally.logged.is_none_or(|at| now.saturating_duration_since(at) >= LOG_INTERVAL) {
-            tally.logged = Some(now);
-            tracing::warn!(kind = fault.into_str(), count = tally.count, cause = message, "fault");
+        let stats = self.0.entry(fault).or_default();
+        stats.count += times;
+        if stats.logged.is_none_or(|at| now.saturating_duration_since(at) >= LOG_INTERVAL) {
+            stats.logged = Some(now);
+            tracing::warn!(kind = fault.into_str(), count = stats.count, cause = message, "fault");
         }
-        tally.last_message = message;
+        stats.last_message = message;
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (Fault, &Tally)> {
-        self.0.iter().map(|(fault, tally)| (*fault, tally))
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Fault, &FaultStats)> {
+        self.0.iter().map(|(fault, stats)| (*fault, stats))
     }
 }

@@ -161,7 +161,7 @@ impl Findings {
 }
 
 /// A duration for people to read, such as `1m 2s` or `35ms`.
-pub(crate) fn human(duration: std::time::Duration) -> String {
+pub(crate) fn human_duration(duration: std::time::Duration) -> String {
     match duration.as_secs() {
         0 => format!("{}ms", duration.as_millis()),
         1..60 => format!("{:.1}s", duration.as_secs_f64()),

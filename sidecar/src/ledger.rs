@@ -47,7 +47,7 @@ pub(crate) struct Ledger {
     mounts: Mounts,
     reuses: Reuses,
     /// Findings that must be raised at once, as their cause may be gone by the next review.
-    news: Vec<Draft>,
+    urgent: Vec<Draft>,
     pub(crate) pending: Pending,
 }
 
@@ -58,7 +58,7 @@ impl Ledger {
             names: Names::default(),
             mounts: Mounts::default(),
             reuses: Reuses::new(reuse_window),
-            news: Vec::new(),
+            urgent: Vec::new(),
             pending: Pending::default(),
         }
     }
@@ -83,11 +83,11 @@ impl Ledger {
         &self.mounts
     }
 
-    pub(crate) fn take_news(&mut self) -> Vec<Draft> {
-        mem::take(&mut self.news)
+    pub(crate) fn take_urgent(&mut self) -> Vec<Draft> {
+        mem::take(&mut self.urgent)
     }
 
-    pub(crate) fn learn(&mut self, update: impl FnOnce(&mut DriverInfo)) {
+    pub(crate) fn update_driver(&mut self, update: impl FnOnce(&mut DriverInfo)) {
         let before = self.driver.clone();
         update(&mut self.driver);
         self.pending.save |= self.driver != before;
@@ -140,8 +140,8 @@ impl Ledger {
             }
             _ => {}
         }
-        let troubled = self.reuses.step_ended(call);
-        self.news.extend(troubled.map(|reuse| self.rules().reused(&reuse)));
+        let suspect = self.reuses.step_ended(call);
+        self.urgent.extend(suspect.map(|reuse| self.rules().reused(&reuse)));
     }
 
     pub(crate) fn plan_scan(&mut self) -> Plan {
@@ -150,7 +150,7 @@ impl Ledger {
 
     /// Whether the snapshot has staged volumes that only the driver's name could tell from others'.
     pub(crate) fn needs_driver_name(&self, snapshot: &Snapshot) -> bool {
-        self.driver.name.is_none() && reconcile::strangers(&self.mounts, snapshot).next().is_some()
+        self.driver.name.is_none() && reconcile::untracked(&self.mounts, snapshot).next().is_some()
     }
 
     pub(crate) fn scan_failed(&mut self) {
@@ -170,7 +170,7 @@ impl Ledger {
             let volume = hold.volume.clone();
             self.grant(&Place::Node, &name, hold);
             if self.mounts.of(&volume).any(|record| record.state == State::Published) {
-                self.reuses.prove(&volume);
+                self.reuses.mark_published(&volume);
             }
             self.pending.save = true;
         }
@@ -180,7 +180,7 @@ impl Ledger {
     pub(crate) fn review(&mut self, hung: &[Draft], now: Timestamp) -> Vec<Draft> {
         for draft in hung {
             if let Some(call) = draft.call.as_ref().filter(|call| call.method.op().is_some()) {
-                self.reuses.blame(call, format!("then {}", draft.summary), now);
+                self.reuses.record_failure(call, format!("then {}", draft.summary), now);
             }
         }
         self.reuses.expire(now);
@@ -196,18 +196,18 @@ impl Ledger {
         self.notice_reuse(place, name, &hold);
         // A holder whose release may have happened gives way, unless it is known to be mounted.
         let is_mounted =
-            |volume: &_| *place == Place::Node && self.mounts.sighting(volume).is_some();
+            |volume: &_| *place == Place::Node && self.mounts.observed(volume).is_some();
         self.pending.evicted += self.names.grant(place, name, hold, is_mounted);
         let conflict =
             self.names.get(place, name).and_then(|slot| self.rules().conflict(place, name, slot));
-        self.news.extend(conflict);
+        self.urgent.extend(conflict);
     }
 
     fn notice_reuse(&mut self, place: &Place, name: &DeviceName, hold: &Hold) {
         let previous =
             self.names.get(place, name).and_then(|slot| slot.predecessor_of(&hold.volume));
         let reuse = previous.and_then(|previous| self.reuses.notice(place, name, previous, hold));
-        self.news.extend(reuse.map(|reuse| self.rules().reused(&reuse)));
+        self.urgent.extend(reuse.map(|reuse| self.rules().reused(&reuse)));
     }
 
     fn release_if_unmounted(&mut self, volume: &VolumeId, now: Timestamp) {

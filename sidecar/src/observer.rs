@@ -1,6 +1,6 @@
 //! All that the sidecar knows, and how each event changes it. The clock is passed in.
 
-mod announce;
+mod logging;
 
 use std::sync::Arc;
 
@@ -71,7 +71,7 @@ impl Observer {
             let cause = format!("calls went unobserved: over {} were queued", inbox::CAPACITY);
             self.faults.record(Fault::Overload, batch.dropped, cause, now.mono);
         }
-        announce::relay(self.relay, batch.relay, &self.config);
+        logging::relay(self.relay, batch.relay, &self.config);
         let driver = |status: RelayStatus| (status.driver_reachable, status.driver_pid);
         self.ledger.pending.scan |= driver(self.relay) != driver(batch.relay);
         self.relay = batch.relay;
@@ -83,7 +83,7 @@ impl Observer {
                 Event::Ended(id, end, reply) => volumes_changed |= self.ended(id, end, reply),
                 Event::Fault(fault, cause) => self.fault(fault, cause, now),
             }
-            self.raise_news(now);
+            self.raise_urgent(now);
         }
         if volumes_changed {
             self.review(now);
@@ -99,7 +99,7 @@ impl Observer {
             Ok(snapshot) => {
                 self.mount_table_error = None;
                 self.ledger.apply(&snapshot, now.wall);
-                self.raise_news(now);
+                self.raise_urgent(now);
                 self.review(now);
             }
             Err(ScanError::Changed) => self.ledger.pending.scan = true,
@@ -158,9 +158,10 @@ impl Observer {
         match reply {
             Some(Reply::Created(volume)) => call.subject.volume = Some(volume),
             Some(Reply::Attached(name)) => call.subject.device_name = Some(name),
-            Some(Reply::Node(id)) => self.ledger.learn(|driver| driver.node = Some(id)),
+            Some(Reply::Node(id)) => self.ledger.update_driver(|driver| driver.node = Some(id)),
             Some(Reply::Plugin { name, version }) => {
-                self.ledger.learn(|driver| (driver.name, driver.version) = (Some(name), version));
+                self.ledger
+                    .update_driver(|driver| (driver.name, driver.version) = (Some(name), version));
             }
             None => {}
         }
@@ -176,8 +177,8 @@ impl Observer {
         call.method.op().is_some()
     }
 
-    fn raise_news(&mut self, now: Moment) {
-        for draft in self.ledger.take_news() {
+    fn raise_urgent(&mut self, now: Moment) {
+        for draft in self.ledger.take_urgent() {
             if let Some(finding) = self.findings.raise(draft, now.wall) {
                 self.publish(Update::Finding(Arc::new(finding)));
             }
@@ -186,8 +187,8 @@ impl Observer {
 
     fn publish(&self, update: Update) {
         match &update {
-            Update::Call(call) => announce::call(call, self.config.slow_after),
-            Update::Finding(finding) => announce::finding(finding),
+            Update::Call(call) => logging::call(call, self.config.slow_after),
+            Update::Finding(finding) => logging::finding(finding),
         }
         // It fails when nobody watches.
         let _ = self.updates.send(update);

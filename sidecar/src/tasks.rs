@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// Events gather for this long, so that a busy relay seldom pays to wake this thread.
-const GATHER: Duration = Duration::from_millis(5);
+const BATCH_DELAY: Duration = Duration::from_millis(5);
 /// How often time alone is given the chance to raise or clear a finding.
 const REVIEW: Duration = Duration::from_secs(1);
 const MIN_REST: Duration = Duration::from_millis(50);
@@ -69,7 +69,7 @@ async fn receive(shared: &Shared, inbox: &Inbox) {
     loop {
         inbox.arrival().await;
         shared.drain(inbox);
-        sleep(GATHER).await;
+        sleep(BATCH_DELAY).await;
     }
 }
 
@@ -109,7 +109,8 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
         shared.update(|observer, now| observer.scanned(result, now));
         if needs_name && let Some(info) = driver::plugin_info(&shared.config.upstream).await {
             let (name, version) = (field(&info.name), field(&info.vendor_version));
-            shared.update(|it, _| it.ledger.learn(|d| (d.name, d.version) = (name, version)));
+            shared
+                .update(|it, _| it.ledger.update_driver(|d| (d.name, d.version) = (name, version)));
         }
         sleep(rest).await;
     }

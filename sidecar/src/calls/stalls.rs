@@ -12,7 +12,7 @@ use super::log::CallLog;
 use crate::{
     call::{Call, CallId, EndedBy, Moment},
     config::Config,
-    findings::{self, Draft, Kind, Severity, human},
+    findings::{self, Draft, Kind, Severity, human_duration},
     method::Op,
     text::{Text, VolumeId},
 };
@@ -143,7 +143,7 @@ fn describe(key: &Key, stall: Stall, now: Moment) -> Draft {
         (None, None, Some(name)) => format!(" of {name}"),
         (None, None, None) => String::new(),
     };
-    let waited = human(now.since(cause.start));
+    let waited = human_duration(now.since(cause.start));
     let summary = if was_refused(&cause) {
         format!("{method}{target} has been refused for {waited}, behind an operation begun unseen")
     } else {
@@ -153,7 +153,9 @@ fn describe(key: &Key, stall: Stall, now: Moment) -> Draft {
     let began = format!("call {} began at {:.3}", cause.id, cause.start.wall);
     let mut evidence = vec![match &cause.end {
         None => format!("{began} and is still in flight"),
-        Some(end) => format!("{began} and ended after {} with {end}", human(cause.duration(now))),
+        Some(end) => {
+            format!("{began} and ended after {} with {end}", human_duration(cause.duration(now)))
+        }
     }];
     if timed_out_retries > 0 {
         evidence.push(format!("retries that timed out: {timed_out_retries}"));

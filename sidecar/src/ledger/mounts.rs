@@ -40,9 +40,9 @@ pub(crate) struct Record {
     pub(super) disk: Option<VolumeId>,
     /// Only then does absence mean anything: staging a raw block volume mounts nothing.
     pub(super) was_mounted: bool,
-    /// From the latest snapshot. All sightings are from the same one.
+    /// From the latest snapshot. It is the same one for all records.
     #[serde(skip)]
-    pub(crate) sighting: Option<Sighting>,
+    pub(crate) observed: Option<ObservedMount>,
     /// Known only from the mount table, which does not say what name the driver gave it.
     #[serde(skip)]
     pub(super) adopted: bool,
@@ -55,7 +55,7 @@ pub(crate) struct Record {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Sighting {
+pub(crate) struct ObservedMount {
     pub(crate) mounted: Mounted,
     pub(crate) verdict: Verdict,
 }
@@ -69,7 +69,7 @@ impl Record {
             device_name: None,
             disk: None,
             was_mounted: false,
-            sighting: None,
+            observed: None,
             adopted: false,
             busy: false,
             planned: false,
@@ -107,12 +107,12 @@ impl Mounts {
         self.records.values().filter(move |record| record.volume == *volume)
     }
 
-    pub(crate) fn sighting(&self, volume: &VolumeId) -> Option<&Sighting> {
-        self.records.values().filter(|r| r.volume == *volume).find_map(|r| r.sighting.as_ref())
+    pub(crate) fn observed(&self, volume: &VolumeId) -> Option<&ObservedMount> {
+        self.records.values().filter(|r| r.volume == *volume).find_map(|r| r.observed.as_ref())
     }
 
-    pub(crate) fn sightings(&self) -> impl Iterator<Item = (&Record, &Sighting)> {
-        self.records.values().filter_map(|record| Some((record, record.sighting.as_ref()?)))
+    pub(crate) fn all_observed(&self) -> impl Iterator<Item = (&Record, &ObservedMount)> {
+        self.records.values().filter_map(|record| Some((record, record.observed.as_ref()?)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -212,6 +212,6 @@ impl Mounts {
 
     pub(super) fn forget_unseen_unstaged(&mut self) {
         self.records
-            .retain(|_, record| record.state != State::Unstaged || record.sighting.is_some());
+            .retain(|_, record| record.state != State::Unstaged || record.observed.is_some());
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use mountguard_device::DeviceName;
 
 use super::{
-    mounts::{self, Mounts, Record, Sighting, State},
+    mounts::{self, Mounts, ObservedMount, Record, State},
     names::{Hold, Names, Place},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// Ceph mounts a volume one level below its staging path.
-fn below(path: &str, record: &Record) -> String {
+fn ceph_mount_path(path: &str, record: &Record) -> String {
     format!("{path}/{}", record.volume)
 }
 
@@ -30,7 +30,7 @@ pub(super) fn plan(mounts: &mut Mounts, driver: Option<Text>) -> Plan {
     let mut paths = HashSet::new();
     for (path, record) in &mut mounts.records {
         record.planned = record.state != State::Mounting;
-        paths.extend([path.to_string(), below(path, record)]);
+        paths.extend([path.to_string(), ceph_mount_path(path, record)]);
     }
     Plan { paths, driver }
 }
@@ -40,9 +40,10 @@ pub(super) fn apply(mounts: &mut Mounts, snapshot: &Snapshot) -> (bool, Vec<Volu
     let known: HashSet<_> = mounts.records.values().map(|r| r.volume.to_string()).collect();
     let (mut changed, mut gone) = (false, Vec::new());
     mounts.records.retain(|path, record| {
-        let mounted = (snapshot.get(below(path, record).as_str()).or_else(|| snapshot.get(path)))
-            .filter(|_| record.planned);
-        record.sighting = mounted.map(|mounted| sight(record, mounted, &known));
+        let mounted =
+            (snapshot.get(ceph_mount_path(path, record).as_str()).or_else(|| snapshot.get(path)))
+                .filter(|_| record.planned);
+        record.observed = mounted.map(|mounted| observe(record, mounted, &known));
         changed |= mounted.is_some() && !record.was_mounted;
         record.was_mounted |= mounted.is_some();
 
@@ -57,7 +58,7 @@ pub(super) fn apply(mounts: &mut Mounts, snapshot: &Snapshot) -> (bool, Vec<Volu
     (changed, gone)
 }
 
-pub(super) fn strangers<'a>(
+pub(super) fn untracked<'a>(
     mounts: &Mounts,
     snapshot: &'a Snapshot,
 ) -> impl Iterator<Item = (StagingPath<'a>, &'a Mounted)> {
@@ -68,7 +69,7 @@ pub(super) fn strangers<'a>(
 /// Takes in volumes that were staged before the ledger began. The path holds the hash of the
 /// volume's ID, which proves or refutes any guess at it. Returns how many mounts were evicted.
 pub(super) fn adopt(mounts: &mut Mounts, snapshot: &Snapshot, driver: &str, now: Timestamp) -> u64 {
-    let ours: Vec<_> = strangers(mounts, snapshot).filter(|(at, _)| at.driver == driver).collect();
+    let ours: Vec<_> = untracked(mounts, snapshot).filter(|(at, _)| at.driver == driver).collect();
     let mut evicted = 0;
     for (staging, mounted) in ours {
         let from_device = mounted.device.as_ref().and_then(|d| d.identity.as_ref()?.volume_id());
@@ -94,12 +95,12 @@ pub(super) fn kernel_names(
     let publishes_names = on_node().any(|(_, name, _)| !matches!(name, DeviceName::Kernel(_)));
     let mut named: HashSet<_> =
         on_node().flat_map(|(.., slot)| &slot.holders).map(|it| it.volume.clone()).collect();
-    (mounts.sightings())
+    (mounts.all_observed())
         .filter(|(record, _)| record.is_in_use() && !mounts::is_unnamed(&record.volume))
         // Such as the mount of a stage that timed out, whose retry will bring its name.
         .filter(|(record, _)| !(record.adopted && publishes_names))
-        .filter_map(|(record, sighting)| {
-            let device = sighting.mounted.whole_device()?;
+        .filter_map(|(record, observed)| {
+            let device = observed.mounted.whole_device()?;
             let hold = Hold { diskseq: device.diskseq, ..Hold::new(&record.volume, now) };
             let name = DeviceName::Kernel(device.name.to_string());
             named.insert(record.volume.clone()).then_some((name, hold))
@@ -107,11 +108,11 @@ pub(super) fn kernel_names(
         .collect()
 }
 
-fn sight(record: &Record, mounted: &Mounted, known: &HashSet<String>) -> Sighting {
+fn observe(record: &Record, mounted: &Mounted, known: &HashSet<String>) -> ObservedMount {
     let expected = record.disk.as_ref().unwrap_or(&record.volume);
     let identity = mounted.whole_device().and_then(|device| device.identity.as_ref());
     let verdict = identity.filter(|_| !mounts::is_unnamed(expected)).map(|identity| {
         identity.verify(expected.as_str(), record.device_name.as_ref(), |id| known.contains(id))
     });
-    Sighting { mounted: mounted.clone(), verdict: verdict.unwrap_or(Verdict::Unverifiable) }
+    ObservedMount { mounted: mounted.clone(), verdict: verdict.unwrap_or(Verdict::Unverifiable) }
 }

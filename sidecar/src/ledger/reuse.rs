@@ -25,10 +25,10 @@ pub(super) struct Reuse {
     /// From the release to the reuse.
     pub(super) gap: Duration,
     /// The step that failed or hung.
-    pub(super) trouble: Option<String>,
+    pub(super) failure: Option<String>,
     /// A pod has got the volume, so later trouble is not about the name.
-    proven: bool,
-    last_news: Timestamp,
+    published: bool,
+    last_activity: Timestamp,
 }
 
 pub(super) struct Reuses {
@@ -57,7 +57,7 @@ impl Reuses {
             return None;
         }
         if self.recent.len() == MAX_ACTIVE_OF_A_KIND {
-            let harmless = self.recent.iter().position(|reuse| reuse.trouble.is_none());
+            let harmless = self.recent.iter().position(|reuse| reuse.failure.is_none());
             self.recent.remove(harmless.unwrap_or_default());
         }
         self.recent.push_back(Reuse {
@@ -66,9 +66,9 @@ impl Reuses {
             previous: previous.clone(),
             next: next.clone(),
             gap,
-            trouble: None,
-            proven: false,
-            last_news: next.since,
+            failure: None,
+            published: false,
+            last_activity: next.since,
         });
         self.recent.back().cloned()
     }
@@ -85,39 +85,45 @@ impl Reuses {
             Op::Create | Op::Alter => None,
             _ if end.by == EndedBy::LostTrack => None,
             _ if end.outcome() != Outcome::Succeeded => {
-                let trouble = format!("then {} ended with {end}", call.method.name());
-                self.blame(call, trouble, end.at.wall)
+                let failure = format!("then {} ended with {end}", call.method.name());
+                self.record_failure(call, failure, end.at.wall)
             }
             Op::Detach | Op::Unstage | Op::Delete => {
                 self.recent.retain(|reuse| !is_about(reuse));
                 None
             }
             Op::Attach | Op::Stage | Op::Publish | Op::Unpublish => {
-                self.recent.retain(|reuse| !(is_about(reuse) && reuse.trouble.is_some()));
+                self.recent.retain(|reuse| !(is_about(reuse) && reuse.failure.is_some()));
                 if op == Op::Publish {
-                    self.prove(volume);
+                    self.mark_published(volume);
                 }
                 None
             }
         }
     }
 
-    pub(super) fn prove(&mut self, volume: &VolumeId) {
+    pub(super) fn mark_published(&mut self, volume: &VolumeId) {
         let about = self.recent.iter_mut().filter(|reuse| reuse.next.volume == *volume);
-        about.for_each(|reuse| reuse.proven = true);
+        about.for_each(|reuse| reuse.published = true);
     }
 
-    pub(super) fn blame(&mut self, call: &Call, trouble: String, now: Timestamp) -> Option<Reuse> {
+    pub(super) fn record_failure(
+        &mut self,
+        call: &Call,
+        failure: String,
+        now: Timestamp,
+    ) -> Option<Reuse> {
         let (volume, place) = (call.subject.volume.as_ref()?, Place::of(call)?);
-        let reuse = (self.recent.iter_mut())
-            .rfind(|reuse| reuse.next.volume == *volume && reuse.place == place && !reuse.proven)?;
-        reuse.trouble.get_or_insert(trouble);
-        reuse.last_news = now;
+        let reuse = (self.recent.iter_mut()).rfind(|reuse| {
+            reuse.next.volume == *volume && reuse.place == place && !reuse.published
+        })?;
+        reuse.failure.get_or_insert(failure);
+        reuse.last_activity = now;
         Some(reuse.clone())
     }
 
     pub(super) fn expire(&mut self, now: Timestamp) {
-        self.recent.retain(|reuse| between(reuse.last_news, now) <= self.window);
+        self.recent.retain(|reuse| between(reuse.last_activity, now) <= self.window);
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Reuse> {

@@ -8,12 +8,12 @@ use mountguard_device::DeviceName;
 
 use super::{
     driver::DriverInfo,
-    mounts::{Mounts, Record, Sighting, State},
+    mounts::{Mounts, ObservedMount, Record, State},
     names::{Names, Place, Slot},
     reuse::{Reuse, Reuses},
 };
 use crate::{
-    findings::{Draft, Key, Kind, Severity, human},
+    findings::{Draft, Key, Kind, Severity, human_duration},
     host::identity::Verdict,
     text::VolumeId,
 };
@@ -32,15 +32,15 @@ impl Rules<'_> {
         let mut drafts = self.shared();
         drafts.extend(reuses.iter().map(|reuse| self.reused(reuse)));
         drafts.extend(names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
-        for (record, sighting) in self.mounts.sightings() {
-            drafts.extend(self.wrong(record, sighting));
-            drafts.extend(self.stale(record, sighting));
+        for (record, observed) in self.mounts.all_observed() {
+            drafts.extend(self.wrong(record, observed));
+            drafts.extend(self.stale(record, observed));
         }
         drafts
     }
 
     pub(super) fn reused(&self, reuse: &Reuse) -> Draft {
-        let Reuse { place, name, previous, next, gap, trouble, .. } = reuse;
+        let Reuse { place, name, previous, next, gap, failure, .. } = reuse;
         let (old, new) = (&previous.volume, &next.volume);
         let mut evidence = vec![
             match previous.until {
@@ -52,11 +52,11 @@ impl Rules<'_> {
         if let (Some(before), Some(after)) = (previous.diskseq, next.diskseq) {
             evidence.push(format!("its diskseq went from {before} to {after}"));
         }
-        evidence.extend(trouble.clone());
+        evidence.extend(failure.clone());
         Draft {
             key: self.name_key(Kind::DeviceNameReused, place, name, vec![new.clone(), old.clone()]),
-            severity: if trouble.is_some() { Severity::Warning } else { Severity::Info },
-            summary: format!("{name} went to {new} {} after {old} left it", human(*gap)),
+            severity: if failure.is_some() { Severity::Warning } else { Severity::Info },
+            summary: format!("{name} went to {new} {} after {old} left it", human_duration(*gap)),
             evidence,
             call: None,
         }
@@ -72,7 +72,7 @@ impl Rules<'_> {
         let holders = || slot.holders.iter().rev();
         let mounted: Vec<_> = (holders().filter(|_| *place == Place::Node))
             .filter_map(|hold| {
-                Some(mounted_from(&hold.volume, self.mounts.sighting(&hold.volume)?))
+                Some(mounted_from(&hold.volume, self.mounts.observed(&hold.volume)?))
             })
             .collect();
         let is_confirmed = mounted.len() > 1;
@@ -99,13 +99,13 @@ impl Rules<'_> {
 
     fn shared(&self) -> Vec<Draft> {
         let mut users = BTreeMap::<_, Vec<_>>::new();
-        for (record, sighting) in self.mounts.sightings() {
-            if let Some(device) = &sighting.mounted.device {
-                let source = (&device.number, &sighting.mounted.root, &device.name);
-                users.entry(source).or_default().push((&record.volume, sighting));
+        for (record, observed) in self.mounts.all_observed() {
+            if let Some(device) = &observed.mounted.device {
+                let source = (&device.number, &observed.mounted.root, &device.name);
+                users.entry(source).or_default().push((&record.volume, observed));
             }
         }
-        let describe = |((_, root, device), mut users): (_, Vec<(&VolumeId, &Sighting)>)| {
+        let describe = |((_, root, device), mut users): (_, Vec<(&VolumeId, &ObservedMount)>)| {
             let mut seen = BTreeSet::new();
             users.retain(|(volume, _)| seen.len() < MAX_LISTED && seen.insert(*volume));
             users.sort_by_key(|(volume, _)| *volume);
@@ -121,13 +121,13 @@ impl Rules<'_> {
         users.into_iter().filter_map(describe).collect()
     }
 
-    fn wrong(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+    fn wrong(&self, record: &Record, observed: &ObservedMount) -> Option<Draft> {
         let device =
-            sighting.mounted.device.as_ref().filter(|_| sighting.verdict == Verdict::Wrong)?;
+            observed.mounted.device.as_ref().filter(|_| observed.verdict == Verdict::Wrong)?;
         let (volume, identity) = (&record.volume, device.identity.as_ref()?);
         let owner = identity.volume_id().and_then(VolumeId::new);
         let mut evidence = vec![
-            mounted_from(volume, sighting),
+            mounted_from(volume, observed),
             format!("sysfs says {} is {identity}", device.name),
         ];
         evidence.extend(record.device_name.iter().map(|name| format!("it was attached as {name}")));
@@ -140,7 +140,7 @@ impl Rules<'_> {
         })
     }
 
-    fn stale(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+    fn stale(&self, record: &Record, observed: &ObservedMount) -> Option<Draft> {
         let volume = &record.volume;
         (record.state == State::Unstaged && !record.busy).then(|| Draft {
             key: self.key(Kind::StaleMount, vec![volume.clone()]),
@@ -148,7 +148,7 @@ impl Rules<'_> {
             summary: format!("{volume} is still mounted after it was unstaged"),
             evidence: vec![
                 format!("NodeUnstageVolume succeeded at {:.3}", record.since),
-                mounted_from(volume, sighting),
+                mounted_from(volume, observed),
             ],
             call: None,
         })
@@ -163,7 +163,7 @@ impl Rules<'_> {
     }
 }
 
-fn mounted_from(volume: &VolumeId, Sighting { mounted, .. }: &Sighting) -> String {
+fn mounted_from(volume: &VolumeId, ObservedMount { mounted, .. }: &ObservedMount) -> String {
     match &mounted.device {
         Some(device) => format!("{volume} is mounted from {} at {}", device.name, mounted.path),
         None => format!("{volume} is mounted at {}", mounted.path),

@@ -36,7 +36,7 @@ enum State {
     /// The decoder's buffers are allocated after the first bytes have been forwarded.
     Unused,
     Decoding(Box<Decoder>),
-    Blind,
+    Unobserved,
 }
 
 impl Taps {
@@ -52,7 +52,7 @@ impl Taps {
         if self.observed.get() >= MAX_OBSERVED {
             let cause = format!("a connection is unobserved, as {MAX_OBSERVED} are already open");
             self.inbox.fault(Fault::Overload, cause);
-            return State::Blind;
+            return State::Unobserved;
         }
         self.observed.update(|open| open + 1);
         State::Decoding(Box::default())
@@ -79,7 +79,7 @@ impl Tap<'_> {
         match &*self.state.borrow() {
             State::Unused => true,
             State::Decoding(decoder) => decoder.is_idle(),
-            State::Blind => false,
+            State::Unobserved => false,
         }
     }
 
@@ -96,7 +96,7 @@ impl Tap<'_> {
         if let Some(fault) = fault {
             decoder.give_up(Moment::now(), context);
             context.events.push(fault);
-            *state = State::Blind;
+            *state = State::Unobserved;
             self.taps.observed.update(|open| open - 1);
         }
         if !context.events.is_empty() {

@@ -170,7 +170,7 @@ impl observer_server::Observer for Api {
     async fn get_info(&self, _: Request<v1::GetInfoRequest>) -> Reply<v1::GetInfoResponse> {
         let observer = self.0.lock();
         let driver = observer.ledger.driver();
-        let faults = observer.faults.iter().filter(|(_, tally)| tally.count > 0);
+        let faults = observer.faults.iter().filter(|(_, stats)| stats.count > 0);
         Ok(Response::new(v1::GetInfoResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: Some(render::time(observer.started.wall)),
@@ -180,7 +180,7 @@ impl observer_server::Observer for Api {
             driver_reachable: observer.relay.driver_reachable,
             mount_table_readable: observer.mount_table_error.is_none(),
             mount_table_error: or_empty(observer.mount_table_error.as_ref()),
-            faults: faults.map(|(fault, tally)| render::fault(fault, tally)).collect(),
+            faults: faults.map(|(fault, stats)| render::fault(fault, stats)).collect(),
         }))
     }
 }

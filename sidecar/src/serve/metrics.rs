@@ -112,9 +112,9 @@ fn findings(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result {
 fn health(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result {
     let help = "The sidecar's own failures.";
     let mut metric = page.encode_descriptor("faults", help, None, Counter)?;
-    for (fault, tally) in observer.faults.iter() {
+    for (fault, stats) in observer.faults.iter() {
         let labels = [("kind", fault.into_str())];
-        metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&tally.count, None)?;
+        metric.encode_family(&labels)?.encode_counter::<NoLabelSet, _, u64>(&stats.count, None)?;
     }
 
     let is_readable = observer.mount_table_error.is_none();

@@ -11,11 +11,11 @@ use crate::{
         stats::MethodStats,
         timeline::{Step, Timeline},
     },
-    fault::{Fault, Tally},
+    fault::{Fault, FaultStats},
     findings::{Finding, Severity},
     ledger::{
         Ledger,
-        mounts::{Sighting, State},
+        mounts::{ObservedMount, State},
         names::{Hold, Place, Slot},
     },
     method::Op,
@@ -125,7 +125,7 @@ pub(super) fn volume(
             .is_some_and(|step| matches!(step.outcome(), Outcome::InFlight | Outcome::Uncertain)),
         timeline: steps.iter().map(|it| step(it, now)).collect(),
         devices,
-        mounts: records.iter().filter_map(|record| record.sighting.as_ref()).map(mount).collect(),
+        mounts: records.iter().filter_map(|record| record.observed.as_ref()).map(mount).collect(),
         findings: findings.map(|it| finding(it, now)).collect(),
     })
 }
@@ -149,7 +149,7 @@ fn step(step: &Step, now: Moment) -> v1::Step {
     }
 }
 
-fn mount(Sighting { mounted, verdict }: &Sighting) -> v1::Mount {
+fn mount(ObservedMount { mounted, verdict }: &ObservedMount) -> v1::Mount {
     let device = mounted.device.as_ref();
     v1::Mount {
         path: mounted.path.to_string(),
@@ -168,7 +168,7 @@ pub(super) fn device(ledger: &Ledger, place: &Place, name: &DeviceName, slot: &S
         until: hold.until.map(time),
         uncertain: hold.releasing && hold.until.is_none(),
         mount: (*place == Place::Node && hold.until.is_none())
-            .then(|| ledger.mounts().sighting(&hold.volume).map(mount))
+            .then(|| ledger.mounts().observed(&hold.volume).map(mount))
             .flatten(),
     };
     let side = if *place == Place::Node { v1::Side::Node } else { v1::Side::Controller };
@@ -226,10 +226,10 @@ pub(super) fn stats(stats: &MethodStats) -> v1::MethodStats {
     }
 }
 
-pub(super) fn fault(fault: Fault, tally: &Tally) -> v1::Fault {
+pub(super) fn fault(fault: Fault, stats: &FaultStats) -> v1::Fault {
     v1::Fault {
         kind: fault.into_str().to_owned(),
-        count: tally.count,
-        last_message: tally.last_message.clone(),
+        count: stats.count,
+        last_message: stats.last_message.clone(),
     }
 }

@@ -112,6 +112,8 @@ impl Rig {
 
 fn observer(now: Moment) -> Observer {
     let mut observer = Observer::new(Arc::new(super::config(&[])), now);
-    observer.ledger.learn(|it| (it.name, it.node) = (Some(DRIVER.into()), Some("node-1".into())));
+    observer
+        .ledger
+        .update_driver(|it| (it.name, it.node) = (Some(DRIVER.into()), Some("node-1".into())));
     observer
 }

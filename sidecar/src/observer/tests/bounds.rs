@@ -116,7 +116,7 @@ fn mounts_that_never_end_are_forgotten_and_counted() {
     };
     assert!(!is_known(0) && is_known(2099));
     assert!(
-        rig.observer.faults.iter().any(|(it, tally)| it == Fault::LedgerFull && tally.count > 0)
+        rig.observer.faults.iter().any(|(it, stats)| it == Fault::LedgerFull && stats.count > 0)
     );
 }
 

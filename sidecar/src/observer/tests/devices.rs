@@ -18,7 +18,7 @@ use crate::{
 
 fn verification(rig: &Rig, volume: Volume) -> &'static str {
     let id = VolumeId::new(&volume.id()).unwrap();
-    rig.observer.ledger.mounts().sighting(&id).unwrap().verdict.into_str()
+    rig.observer.ledger.mounts().observed(&id).unwrap().verdict.into_str()
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn restart_from_file(rig: &mut Rig) {
 /// Leaves every kind of place, name, hold and mount in the ledger.
 fn varied() -> Rig {
     let mut rig = Rig::new();
-    rig.observer.ledger.learn(|driver| driver.version = Some("1.0.0".into()));
+    rig.observer.ledger.update_driver(|driver| driver.version = Some("1.0.0".into()));
     for (method, number, code) in [
         (ATTACH, 1, Code::Ok),
         (DETACH, 1, Code::Ok),
@@ -119,8 +119,8 @@ fn with_no_file_the_mount_table_gives_the_staged_volumes() {
         rig.bring_up(volume);
         rig.restart();
         rig.scan();
-        assert_eq!(rig.observer.ledger.mounts().sightings().count(), 1, "{case}");
-        assert_eq!(rig.observer.ledger.mounts().sighting(&id).is_some(), at_once, "{case}");
+        assert_eq!(rig.observer.ledger.mounts().all_observed().count(), 1, "{case}");
+        assert_eq!(rig.observer.ledger.mounts().observed(&id).is_some(), at_once, "{case}");
 
         rig.carry_out(&[PUBLISH], volume, volume);
         assert_eq!(rig.observer.ledger.mounts().of(&id).count(), 2, "{case}");
@@ -133,7 +133,7 @@ fn another_drivers_volumes_are_not_adopted() {
     let mut rig = Rig::new();
     rig.bring_up(Cloud::Ebs.volume(1, 0));
     rig.restart();
-    rig.observer.ledger.learn(|driver| driver.name = Some("other.example.com".into()));
+    rig.observer.ledger.update_driver(|driver| driver.name = Some("other.example.com".into()));
     rig.scan();
     assert!(rig.observer.ledger.mounts().is_empty());
 }
