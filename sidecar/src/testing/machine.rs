@@ -33,8 +33,9 @@ pub(crate) struct Machine {
 
 impl Machine {
     pub(crate) fn new() -> Self {
-        let (root, numbers) = (TempDir::new().unwrap(), HashMap::new());
-        let machine = Self { root, numbers, diskseq: 0, table: Vec::new() };
+        // In memory, as sysfs is: tests rewrite these files many thousands of times.
+        let root = TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap();
+        let machine = Self { root, numbers: HashMap::new(), diskseq: 0, table: Vec::new() };
         machine.write_table();
         machine
     }

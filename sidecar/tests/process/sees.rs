@@ -86,9 +86,10 @@ async fn a_provisioner_that_never_answers_is_named_as_the_cause_of_later_refusal
         _ => csi::obliging(request),
     };
     let flags = ["--hung-after", "1h", "--hung-after", "CreateVolume=50ms", "--slow-after", "50ms"];
-    let (_pod, _driver, sidecar, client) = Pod::running(&flags, script).await;
+    let (_pod, driver, sidecar, client) = Pod::running(&flags, script).await;
 
     let first = client.begin(csi::create("pvc-1")).await;
+    driver.has_received(1).await;
     let hung = sidecar.raises("call-hung", Severity::Warning).await;
     assert!(hung.summary.starts_with("CreateVolume for claim shop/data"), "{}", hung.summary);
     first.cancel();

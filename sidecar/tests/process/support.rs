@@ -48,7 +48,8 @@ pub(crate) struct Pod(TempDir);
 
 impl Pod {
     pub(crate) fn new() -> Self {
-        let pod = Self(TempDir::new().unwrap());
+        // In memory, as the last save has only seconds, and a sync on a busy disk can take longer.
+        let pod = Self(TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap());
         pod.write("proc/sys/fs/file-nr", "100\t0\t100000\n");
         pod.mount(&[]);
         pod

@@ -1,6 +1,14 @@
 //! A gRPC server that plays a script. It is written on h2, so that it can also misbehave.
 
-use std::{collections::BTreeMap, fs, future::poll_fn, path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    fs,
+    future::poll_fn,
+    net::Shutdown,
+    os::{fd::OwnedFd, unix::net},
+    path::Path,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, server::SendResponse};
@@ -105,7 +113,9 @@ async fn listen(listener: UnixListener, shared: Arc<Shared>) {
         while connections.try_join_next().is_some() {}
         connections.spawn(connection(accepted.unwrap().0, shared.clone()));
     }
-    drop(listener);
+    // Closing is not enough while a child that another test has forked holds a copy of it.
+    let socket = net::UnixStream::from(OwnedFd::from(listener.into_std().unwrap()));
+    socket.shutdown(Shutdown::Both).unwrap();
     connections.shutdown().await;
 }
 

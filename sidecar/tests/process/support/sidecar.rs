@@ -47,11 +47,18 @@ impl Sidecar {
             ("--node-limit", "100".to_owned()),
             ("--min-free-inotify", "0".to_owned()),
         ];
-        let mut command = Command::new(BINARY);
+        // A session is a scheduling group (autogroup), as a container is. In ours, any busy process
+        // would starve the observer. Ctrl-C does not reach that session, so it dies with the test.
+        let mut command = Command::new("setpriv");
+        command.args(["--pdeathsig", "KILL", "setsid", BINARY]);
         for (flag, value) in defaults.iter().filter(|(flag, _)| !flags.contains(flag)) {
             command.args([flag, value.as_str()]);
         }
-        Self { child: command.args(flags).stderr(log).spawn().unwrap(), log: pod.path("log") }
+        let child = command.args(flags).stderr(log).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("needs util-linux: {error}")),
+            log: pod.path("log"),
+        }
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
