@@ -105,6 +105,7 @@ async fn filters_narrow_the_calls_and_bad_requests_say_why() {
     let all = v1::ListCallsRequest::default;
     for (request, expected) in [
         (v1::ListCallsRequest { volume_id: "vol-1".into(), ..all() }, &[2, 4][..]),
+        (v1::ListCallsRequest { node_id: csi::NODE.into(), ..all() }, &[2, 4]),
         (v1::ListCallsRequest { node_id: "elsewhere".into(), ..all() }, &[]),
         (v1::ListCallsRequest { method: "Probe".into(), ..all() }, &[1]),
         (v1::ListCallsRequest { pod_uid: csi::POD.into(), ..all() }, &[3]),

@@ -44,7 +44,13 @@ async fn a_state_directory_that_cannot_be_written_stops_no_call() {
     client.succeed(csi::attach("vol-1", ("LUN", "0"))).await;
     client.succeed(csi::attach("vol-2", ("LUN", "0"))).await;
     sidecar.raises("device-name-conflict", v1::Severity::Warning).await;
-    sidecar.has_fault("state-file").await;
+    // The failed read at the start is a fault of the same kind.
+    let mut api = sidecar.api().await;
+    until("a save to fail", async || {
+        let faults = api.get_info(v1::GetInfoRequest {}).await.unwrap().into_inner().faults;
+        faults.iter().any(|it| it.kind == "state-file" && it.last_message.contains("cannot write"))
+    })
+    .await;
 }
 
 #[tokio::test]

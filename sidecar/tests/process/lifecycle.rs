@@ -3,6 +3,7 @@
 use std::{
     fs::{self, Permissions},
     os::unix::{fs::PermissionsExt, net::UnixListener},
+    time::{Duration, Instant},
 };
 
 use rustix::process::Signal;
@@ -135,8 +136,10 @@ async fn on_sigterm_a_hung_call_is_cut_at_the_timeout() {
     let pending = client.begin(csi::create("pvc-1")).await;
     driver.has_received(1).await;
 
+    let signalled = Instant::now();
     sidecar.signal(Signal::TERM);
     assert_eq!(pending.answer().await.broken, Some(Break::ConnectionLost));
+    assert!(signalled.elapsed() >= Duration::from_millis(100));
     assert!(sidecar.exit().await.success());
 }
 

@@ -1,7 +1,9 @@
 //! Planted secrets reach the driver and the caller, and nowhere else.
 
-use futures::StreamExt;
-use mountguard_proto::{csi as spec, v1};
+use mountguard_proto::{
+    csi as spec,
+    v1::{self, watch_response::Event},
+};
 use prost::Message;
 use rustix::process::Signal;
 use tonic::Code;
@@ -11,7 +13,7 @@ use crate::support::{
     client::Call,
     csi,
     driver::{Request, Step, fail},
-    soon,
+    soon, until,
 };
 
 const PASSWORD: &str = "PLANTED1";
@@ -70,7 +72,7 @@ async fn no_secret_appears_in_logs_the_api_metrics_or_the_state_file() {
     let flags = ["--log-level", "trace", "--hung-retries", "1"];
     let (pod, _driver, mut sidecar, client) = Pod::running(&flags, indiscreet).await;
     let mut api = sidecar.api().await;
-    let watch = api.watch(v1::WatchRequest::default()).await.unwrap().into_inner();
+    let mut watch = api.watch(v1::WatchRequest::default()).await.unwrap().into_inner();
 
     for call in calls("vol-ok") {
         client.succeed(call).await;
@@ -83,22 +85,31 @@ async fn no_secret_appears_in_logs_the_api_metrics_or_the_state_file() {
     let listed = sidecar.calls(11).await;
     assert_eq!(listed[10].message, "busy: [redacted] key [redacted]");
     sidecar.raises("call-hung", v1::Severity::Warning).await;
+    // Up to the end of the last call, however many findings come between.
+    let mut events = Vec::new();
+    while !matches!(events.last(), Some(Event::Call(call)) if call.message == listed[10].message) {
+        events.push(soon("an event", watch.message()).await.unwrap().unwrap().event.unwrap());
+    }
+    until("the save", async || pod.read("state/state.json").contains("vol-ok")).await;
     let volume = v1::GetVolumeRequest { volume_id: "vol-bad".into(), ..Default::default() };
     let mut outputs = vec![
         format!("{listed:?}"),
         format!("{:?}", sidecar.findings().await),
         format!("{:?}", api.get_volume(volume).await.unwrap()),
         format!("{:?}", api.list_devices(v1::ListDevicesRequest::default()).await.unwrap()),
-        format!("{:?}", soon("events", watch.take(22).collect::<Vec<_>>()).await),
+        format!("{events:?}"),
     ];
-    let summaries =
-        [format!("{:?}", api.get_info(v1::GetInfoRequest {}).await), sidecar.metrics().await];
+    let info = api.get_info(v1::GetInfoRequest {}).await.unwrap();
+    let summaries = [format!("{info:?}"), sidecar.metrics().await];
     sidecar.signal(Signal::TERM);
     sidecar.exit().await;
     outputs.extend([pod.read("log"), pod.read("state/state.json")]);
 
     for output in &outputs {
         assert!(output.contains("vol-"), "nothing to search in: {output}");
+    }
+    for summary in &summaries {
+        assert!(summary.contains("unread-message"), "nothing to search in: {summary}");
     }
     for output in outputs.iter().chain(&summaries) {
         assert!(!output.contains("PLANTED"), "{output}");

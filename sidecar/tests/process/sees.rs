@@ -172,6 +172,17 @@ async fn a_thousand_clean_cycles_on_one_name_and_one_device_raise_nothing_but_re
         for call in [csi::stage(volume, LUN), csi::publish(volume), csi::unpublish(volume)] {
             client.succeed(call).await;
         }
+        // Calls alone cannot raise most of the alarms, so some scans must meet a mount.
+        if cycle % 100 == 50 {
+            let request = v1::GetVolumeRequest { volume_id: volume.into(), ..Default::default() };
+            until("a scan to verify the disk", async || {
+                let volume = sidecar.api().await.get_volume(request.clone()).await;
+                volume.is_ok_and(|it| {
+                    it.get_ref().mounts.iter().any(|it| it.verification == "verified")
+                })
+            })
+            .await;
+        }
         pod.mount(&[]);
         client.succeed(csi::unstage(volume)).await;
         client.succeed(csi::detach(volume)).await;
@@ -184,10 +195,12 @@ async fn a_thousand_clean_cycles_on_one_name_and_one_device_raise_nothing_but_re
         }
     }
 
+    let detaches = r#"operations_seconds_count{driver_name="test.mountguard.io",method_name="/csi.v1.Controller/ControllerUnpublishVolume",grpc_status_code="OK"}"#;
+    until("the last call", async || sidecar.metric(detaches).await == Some(1000)).await;
     for kind in
         ["device-name-conflict", "device-shared", "wrong-device", "stale-mount", "call-hung"]
     {
         assert_eq!(raised(kind).await, Some(0), "{kind}");
     }
-    until("a scan", async || sidecar.metric("mount_table_readable").await == Some(1)).await;
+    assert_eq!(sidecar.metric("mount_table_readable").await, Some(1));
 }

@@ -47,6 +47,7 @@ fn a_connection_that_ends_at_any_byte_ends_its_call() {
         let events = |length| replay(writes(&recording[..length]), Moment::now()).len();
         let counts: Vec<_> = (0..=recording.len()).map(events).collect();
         assert!(counts.is_sorted() && counts.iter().all(|count| matches!(count, 0 | 2)));
+        assert_eq!(counts.last(), Some(&2));
     }
 }
 

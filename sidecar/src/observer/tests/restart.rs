@@ -7,6 +7,7 @@ use tonic::Code;
 
 use crate::{
     call::Subject,
+    host::scan::Plan,
     ledger::file::StateFile,
     testing::{
         cloud::Cloud,
@@ -133,7 +134,11 @@ fn another_drivers_volumes_are_not_adopted() {
     let mut rig = Rig::new();
     rig.bring_up(Cloud::Ebs.volume(1, 0));
     rig.restart();
+    // A scan that began before the name was known has every driver's volumes.
+    let snapshot = rig.machine.scan(&Plan::default()).unwrap();
+    assert_eq!(snapshot.len(), 1);
     rig.observer.ledger.update_driver(|driver| driver.name = Some("other.example.com".into()));
+    rig.observer.scanned(Ok(snapshot), rig.now);
     rig.scan();
     assert!(rig.observer.ledger.mounts().is_empty());
 }
