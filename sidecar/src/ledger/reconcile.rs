@@ -93,7 +93,7 @@ pub(super) fn kernel_names(
 ) -> Vec<(DeviceName, Hold)> {
     let on_node = || names.iter().filter(|(place, ..)| **place == Place::Node);
     let publishes_names = on_node().any(|(_, name, _)| !matches!(name, DeviceName::Kernel(_)));
-    let mut named: HashSet<_> =
+    let mut holders: HashSet<_> =
         on_node().flat_map(|(.., slot)| &slot.holders).map(|it| it.volume.clone()).collect();
     (mounts.all_observed())
         .filter(|(record, _)| record.is_in_use() && !mounts::is_unnamed(&record.volume))
@@ -103,7 +103,7 @@ pub(super) fn kernel_names(
             let device = observed.mounted.whole_device()?;
             let hold = Hold { diskseq: device.diskseq, ..Hold::new(&record.volume, now) };
             let name = DeviceName::Kernel(device.name.to_string());
-            named.insert(record.volume.clone()).then_some((name, hold))
+            holders.insert(record.volume.clone()).then_some((name, hold))
         })
         .collect()
 }
