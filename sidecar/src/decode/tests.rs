@@ -5,15 +5,25 @@ use std::time::Duration;
 
 use h2::Reason;
 use mountguard_proto::csi::{DeleteVolumeRequest, NodeUnpublishVolumeRequest};
+use tonic::Code;
 
 use self::wire::{DATA, END_STREAM, HEADERS, SETTINGS, Wire, framed};
 use super::{
-    Peer::{Caller, Driver},
     body::MAX_MESSAGE,
+    connection::{Decoder, MAX_STREAMS},
+    context::Context,
+    replay,
     stream::WITHHELD,
-    *,
 };
-use crate::{fault::Fault, text::or_empty};
+use crate::{
+    call::{
+        Moment,
+        Peer::{Caller, Driver},
+    },
+    fault::Fault,
+    inbox::Event,
+    text::or_empty,
+};
 
 const DELETE: &str = "DeleteVolume";
 
@@ -43,7 +53,7 @@ fn outline(events: &[Event]) -> String {
             let reply = reply.iter().map(|reply| format!("{reply:?}"));
             [format!("{:?} {end}", end.by)].into_iter().chain(reply).collect()
         }
-        Event::Fault(fault, _) => vec![fault.id().to_owned()],
+        Event::Fault(fault, _) => vec![fault.into_str().to_owned()],
     };
     let line = |event| words(event).join(" ").split_whitespace().collect::<Vec<_>>().join(" ");
     events.iter().map(line).collect::<Vec<_>>().join("; ")

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, future::ready, stream::BoxStream};
 use mountguard_proto::v1::{self, observer_server, watch_response::Event};
+use strum::IntoEnumIterator;
 use tokio_stream::wrappers::{BroadcastStream, errors::BroadcastStreamRecvError};
 use tonic::{Request, Response, Status};
 
@@ -11,7 +12,8 @@ use super::render;
 use crate::{
     call::{Call, Moment},
     findings::{Finding, Kind},
-    observer::{Shared, Update},
+    observer::Update,
+    shared::Shared,
     text::{Text, VolumeId, field, or_empty},
 };
 
@@ -66,7 +68,7 @@ impl observer_server::Observer for Api {
         let request = request.into_inner();
         let (filter, pod) =
             (Filter::new(&request.volume_id, &request.node_id), field(&request.pod_uid));
-        let (observer, now) = (self.0.read(), Moment::now());
+        let (observer, now) = (self.0.lock(), Moment::now());
         let mut calls = observer.log.all();
         calls.retain(|call| {
             filter.admits_call(call, request.lifecycle_only)
@@ -86,7 +88,7 @@ impl observer_server::Observer for Api {
         request: Request<v1::GetVolumeRequest>,
     ) -> Reply<v1::GetVolumeResponse> {
         let request = request.into_inner();
-        let observer = self.0.read();
+        let observer = self.0.lock();
         let (id, timeline) = match (VolumeId::new(&request.volume_id), &*request.volume_name) {
             (Some(id), "") => (Some(id.clone()), observer.timelines.by_id(&id)),
             (None, name) if !name.is_empty() => {
@@ -101,7 +103,7 @@ impl observer_server::Observer for Api {
     }
 
     async fn get_stats(&self, _: Request<v1::GetStatsRequest>) -> Reply<v1::GetStatsResponse> {
-        let methods = self.0.read().stats.iter().map(render::stats).collect();
+        let methods = self.0.lock().stats.iter().map(render::stats).collect();
         Ok(Response::new(v1::GetStatsResponse { methods }))
     }
 
@@ -110,11 +112,11 @@ impl observer_server::Observer for Api {
         request: Request<v1::ListDevicesRequest>,
     ) -> Reply<v1::ListDevicesResponse> {
         let filter = Filter::new(&request.get_ref().volume_id, &request.get_ref().node_id);
-        let ledger = &self.0.read().ledger;
+        let ledger = &self.0.lock().ledger;
         let devices = (ledger.names().iter())
             .filter(|(place, _, slot)| {
                 let volumes = slot.holders.iter().chain(&slot.earlier).map(|hold| &hold.volume);
-                filter.admits(ledger.node_of(place).as_ref(), volumes)
+                filter.admits(ledger.driver().node_of(place).as_ref(), volumes)
             })
             .map(|(place, name, slot)| render::device(ledger, place, name, slot))
             .collect();
@@ -127,13 +129,13 @@ impl observer_server::Observer for Api {
     ) -> Reply<v1::ListFindingsResponse> {
         let request = request.into_inner();
         let filter = Filter::new(&request.volume_id, &request.node_id);
-        let kind = Kind::ALL.into_iter().find(|kind| kind.id() == request.kind);
+        let kind = Kind::iter().find(|kind| kind.into_str() == request.kind);
         // An empty answer to a misspelt kind would read as "all is well".
         if kind.is_none() && !request.kind.is_empty() {
-            let kinds = Kind::ALL.map(Kind::id).join(", ");
+            let kinds = Kind::iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
             return Err(Status::invalid_argument(format!("kind must be one of {kinds}")));
         }
-        let (observer, now) = (self.0.read(), Moment::now());
+        let (observer, now) = (self.0.lock(), Moment::now());
         let findings = (observer.findings.all().into_iter())
             .filter(|finding| filter.admits_finding(finding))
             .filter(|finding| kind.is_none_or(|kind| kind == finding.draft.key.kind))
@@ -148,7 +150,7 @@ impl observer_server::Observer for Api {
     async fn watch(&self, request: Request<v1::WatchRequest>) -> Reply<Self::WatchStream> {
         let request = request.into_inner();
         let filter = Filter::new(&request.volume_id, &request.node_id);
-        let updates = &self.0.read().updates;
+        let updates = &self.0.lock().updates;
         if updates.receiver_count() >= MAX_WATCHERS {
             return Err(Status::resource_exhausted(format!("{MAX_WATCHERS} watches are open")));
         }
@@ -166,9 +168,9 @@ impl observer_server::Observer for Api {
     }
 
     async fn get_info(&self, _: Request<v1::GetInfoRequest>) -> Reply<v1::GetInfoResponse> {
-        let observer = self.0.read();
+        let observer = self.0.lock();
         let driver = observer.ledger.driver();
-        let faults = observer.faults.iter().filter(|(_, tally)| tally.count > 0);
+        let faults = observer.faults.iter().filter(|(_, stats)| stats.count > 0);
         Ok(Response::new(v1::GetInfoResponse {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             started: Some(render::time(observer.started.wall)),
@@ -178,7 +180,7 @@ impl observer_server::Observer for Api {
             driver_reachable: observer.relay.driver_reachable,
             mount_table_readable: observer.mount_table_error.is_none(),
             mount_table_error: or_empty(observer.mount_table_error.as_ref()),
-            faults: faults.map(|(fault, tally)| render::fault(fault, tally)).collect(),
+            faults: faults.map(|(fault, stats)| render::fault(fault, stats)).collect(),
         }))
     }
 }

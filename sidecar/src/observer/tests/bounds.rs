@@ -116,7 +116,7 @@ fn mounts_that_never_end_are_forgotten_and_counted() {
     };
     assert!(!is_known(0) && is_known(2099));
     assert!(
-        rig.observer.faults.iter().any(|(it, tally)| it == Fault::LedgerFull && tally.count > 0)
+        rig.observer.faults.iter().any(|(it, stats)| it == Fault::LedgerFull && stats.count > 0)
     );
 }
 
@@ -142,5 +142,5 @@ fn routine_reuse_does_not_push_a_wrong_disk_out_of_the_history() {
         }
     }
     let history = rig.observer.findings.all();
-    assert_eq!((history.len(), history[0].draft.key.kind.id()), (256, "wrong-device"));
+    assert_eq!((history.len(), history[0].draft.key.kind.into_str()), (256, "wrong-device"));
 }

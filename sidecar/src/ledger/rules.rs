@@ -4,17 +4,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use mountguard_device::DeviceName;
 
 use super::{
-    Ledger,
-    mounts::{Record, Sighting, State},
-    names::{Place, Slot},
-    reuse::Reuse,
+    driver::DriverInfo,
+    mounts::{Mounts, ObservedMount, Record, State},
+    names::{Names, Place, Slot},
+    reuse::{Reuse, Reuses},
 };
 use crate::{
-    findings::{Draft, Key, Kind, Severity, human},
+    findings::{Draft, Key, Kind, Severity, human_duration},
     host::identity::Verdict,
     text::VolumeId,
 };
@@ -22,30 +21,26 @@ use crate::{
 /// The most volumes that one finding lists.
 const MAX_LISTED: usize = 8;
 
-impl Ledger {
-    /// Lets old facts lapse, then describes all that is wrong now. `hung` is from the call log.
-    pub(crate) fn review(&mut self, hung: &[Draft], now: Timestamp) -> Vec<Draft> {
-        for (call, draft) in hung.iter().filter_map(|draft| Some((draft.call.as_ref()?, draft))) {
-            if call.method.op().is_some() {
-                self.reuses.blame(call, format!("then {}", draft.summary), now);
-            }
-        }
-        self.reuses.expire(now);
-        self.names.expire_conflicts(now);
+pub(super) struct Rules<'a> {
+    pub(super) driver: &'a DriverInfo,
+    pub(super) mounts: &'a Mounts,
+}
 
+impl Rules<'_> {
+    /// Describes all that is wrong now.
+    pub(super) fn check(&self, names: &Names, reuses: &Reuses) -> Vec<Draft> {
         let mut drafts = self.shared();
-        drafts.extend(self.reuses.iter().map(|reuse| self.reused(reuse)));
-        drafts
-            .extend(self.names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
-        for (record, sighting) in self.mounts.sightings() {
-            drafts.extend(self.wrong(record, sighting));
-            drafts.extend(self.stale(record, sighting));
+        drafts.extend(reuses.iter().map(|reuse| self.reused(reuse)));
+        drafts.extend(names.iter().filter_map(|(at, name, slot)| self.conflict(at, name, slot)));
+        for (record, observed) in self.mounts.all_observed() {
+            drafts.extend(self.wrong(record, observed));
+            drafts.extend(self.stale(record, observed));
         }
         drafts
     }
 
     pub(super) fn reused(&self, reuse: &Reuse) -> Draft {
-        let Reuse { place, name, previous, next, gap, trouble, .. } = reuse;
+        let Reuse { place, name, previous, next, gap, failure, .. } = reuse;
         let (old, new) = (&previous.volume, &next.volume);
         let mut evidence = vec![
             match previous.until {
@@ -57,11 +52,11 @@ impl Ledger {
         if let (Some(before), Some(after)) = (previous.diskseq, next.diskseq) {
             evidence.push(format!("its diskseq went from {before} to {after}"));
         }
-        evidence.extend(trouble.clone());
+        evidence.extend(failure.clone());
         Draft {
-            key: self.name_key(Kind::NameReused, place, name, vec![new.clone(), old.clone()]),
-            severity: if trouble.is_some() { Severity::Warning } else { Severity::Info },
-            summary: format!("{name} went to {new} {} after {old} left it", human(*gap)),
+            key: self.name_key(Kind::DeviceNameReused, place, name, vec![new.clone(), old.clone()]),
+            severity: if failure.is_some() { Severity::Warning } else { Severity::Info },
+            summary: format!("{name} went to {new} {} after {old} left it", human_duration(*gap)),
             evidence,
             call: None,
         }
@@ -77,7 +72,7 @@ impl Ledger {
         let holders = || slot.holders.iter().rev();
         let mounted: Vec<_> = (holders().filter(|_| *place == Place::Node))
             .filter_map(|hold| {
-                Some(mounted_from(&hold.volume, self.mounts.sighting(&hold.volume)?))
+                Some(mounted_from(&hold.volume, self.mounts.observed(&hold.volume)?))
             })
             .collect();
         let is_confirmed = mounted.len() > 1;
@@ -94,7 +89,7 @@ impl Ledger {
         }
         let volumes = holders().map(|hold| hold.volume.clone()).collect();
         Some(Draft {
-            key: self.name_key(Kind::NameConflict, place, name, volumes),
+            key: self.name_key(Kind::DeviceNameConflict, place, name, volumes),
             severity: if is_confirmed { Severity::Critical } else { Severity::Warning },
             summary: format!("{name} went to {} while {} held it", latest.volume, before.volume),
             evidence,
@@ -104,13 +99,13 @@ impl Ledger {
 
     fn shared(&self) -> Vec<Draft> {
         let mut users = BTreeMap::<_, Vec<_>>::new();
-        for (record, sighting) in self.mounts.sightings() {
-            if let Some(device) = &sighting.mounted.device {
-                let source = (&device.number, &sighting.mounted.root, &device.name);
-                users.entry(source).or_default().push((&record.volume, sighting));
+        for (record, observed) in self.mounts.all_observed() {
+            if let Some(device) = &observed.mounted.device {
+                let source = (&device.number, &observed.mounted.root, &device.name);
+                users.entry(source).or_default().push((&record.volume, observed));
             }
         }
-        let describe = |((_, root, device), mut users): (_, Vec<(&VolumeId, &Sighting)>)| {
+        let describe = |((_, root, device), mut users): (_, Vec<(&VolumeId, &ObservedMount)>)| {
             let mut seen = BTreeSet::new();
             users.retain(|(volume, _)| seen.len() < MAX_LISTED && seen.insert(*volume));
             users.sort_by_key(|(volume, _)| *volume);
@@ -126,13 +121,13 @@ impl Ledger {
         users.into_iter().filter_map(describe).collect()
     }
 
-    fn wrong(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+    fn wrong(&self, record: &Record, observed: &ObservedMount) -> Option<Draft> {
         let device =
-            sighting.mounted.device.as_ref().filter(|_| sighting.verdict == Verdict::Wrong)?;
+            observed.mounted.device.as_ref().filter(|_| observed.verdict == Verdict::Wrong)?;
         let (volume, identity) = (&record.volume, device.identity.as_ref()?);
         let owner = identity.volume_id().and_then(VolumeId::new);
         let mut evidence = vec![
-            mounted_from(volume, sighting),
+            mounted_from(volume, observed),
             format!("sysfs says {} is {identity}", device.name),
         ];
         evidence.extend(record.device_name.iter().map(|name| format!("it was attached as {name}")));
@@ -145,7 +140,7 @@ impl Ledger {
         })
     }
 
-    fn stale(&self, record: &Record, sighting: &Sighting) -> Option<Draft> {
+    fn stale(&self, record: &Record, observed: &ObservedMount) -> Option<Draft> {
         let volume = &record.volume;
         (record.state == State::Unstaged && !record.busy).then(|| Draft {
             key: self.key(Kind::StaleMount, vec![volume.clone()]),
@@ -153,7 +148,7 @@ impl Ledger {
             summary: format!("{volume} is still mounted after it was unstaged"),
             evidence: vec![
                 format!("NodeUnstageVolume succeeded at {:.3}", record.since),
-                mounted_from(volume, sighting),
+                mounted_from(volume, observed),
             ],
             call: None,
         })
@@ -163,18 +158,12 @@ impl Ledger {
         Key::new(kind, self.driver.node.clone(), volumes)
     }
 
-    fn name_key(
-        &self,
-        kind: Kind,
-        place: &Place,
-        name: &DeviceName,
-        volumes: Vec<VolumeId>,
-    ) -> Key {
-        Key { device_name: Some(name.clone()), ..Key::new(kind, self.node_of(place), volumes) }
+    fn name_key(&self, kind: Kind, at: &Place, name: &DeviceName, volumes: Vec<VolumeId>) -> Key {
+        Key { device_name: Some(name.clone()), ..Key::new(kind, self.driver.node_of(at), volumes) }
     }
 }
 
-fn mounted_from(volume: &VolumeId, Sighting { mounted, .. }: &Sighting) -> String {
+fn mounted_from(volume: &VolumeId, ObservedMount { mounted, .. }: &ObservedMount) -> String {
     match &mounted.device {
         Some(device) => format!("{volume} is mounted from {} at {}", device.name, mounted.path),
         None => format!("{volume} is mounted at {}", mounted.path),

@@ -1,23 +1,18 @@
 //! The observer thread: the loops that feed the `Observer` and save its ledger.
 
 use std::{
-    mem,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use parking_lot::{Mutex, MutexGuard};
+use strum::IntoEnumIterator;
 use tokio::{
-    sync::Notify,
     task::spawn_blocking,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::Observer;
 use crate::{
-    call::Moment,
     config::Config,
     driver,
     fault::Fault,
@@ -27,57 +22,18 @@ use crate::{
     },
     inbox::Inbox,
     ledger::file::StateFile,
+    observer::Observer,
     serve,
+    shared::Shared,
     text::field,
 };
 
 /// Events gather for this long, so that a busy relay seldom pays to wake this thread.
-const GATHER: Duration = Duration::from_millis(5);
+const BATCH_DELAY: Duration = Duration::from_millis(5);
 /// How often time alone is given the chance to raise or clear a finding.
 const REVIEW: Duration = Duration::from_secs(1);
 const MIN_REST: Duration = Duration::from_millis(50);
 const MAX_REST: Duration = Duration::from_secs(5);
-
-/// The observer, for the loops here and for the servers.
-pub(crate) struct Shared {
-    pub(crate) config: Arc<Config>,
-    observer: Mutex<Observer>,
-    scan_wanted: Notify,
-    save_wanted: Notify,
-}
-
-impl Shared {
-    pub(crate) fn new(config: Arc<Config>) -> Self {
-        let observer = Mutex::new(Observer::new(config.clone(), Moment::now()));
-        Self { config, observer, scan_wanted: Notify::new(), save_wanted: Notify::new() }
-    }
-
-    pub(crate) fn read(&self) -> MutexGuard<'_, Observer> {
-        self.observer.lock()
-    }
-
-    pub(crate) fn fault(&self, fault: Fault, cause: String) {
-        self.update(|observer, now| observer.fault(fault, cause, now));
-    }
-
-    /// A panic in `change` is counted, and the loop that called goes on.
-    pub(crate) fn update(&self, change: impl FnOnce(&mut Observer, Moment)) {
-        let (observer, now) = (&mut *self.observer.lock(), Moment::now());
-        if catch_unwind(AssertUnwindSafe(|| change(observer, now))).is_err() {
-            observer.fault(Fault::Panic, "the observer panicked".to_owned(), now);
-        }
-        if mem::take(&mut observer.ledger.pending.scan) {
-            self.scan_wanted.notify_one();
-        }
-        if mem::take(&mut observer.ledger.pending.save) {
-            self.save_wanted.notify_one();
-        }
-    }
-
-    fn drain(&self, inbox: &Inbox) {
-        self.update(|observer, now| observer.receive(inbox.take(), now));
-    }
-}
 
 pub(crate) async fn run(config: Arc<Config>, inbox: Arc<Inbox>, stop: CancellationToken) {
     let upstream = config.upstream.display();
@@ -113,7 +69,7 @@ async fn receive(shared: &Shared, inbox: &Inbox) {
     loop {
         inbox.arrival().await;
         shared.drain(inbox);
-        sleep(GATHER).await;
+        sleep(BATCH_DELAY).await;
     }
 }
 
@@ -131,7 +87,7 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
         let _ = timeout(shared.config.poll_interval, shared.scan_wanted.notified()).await;
         let began = Instant::now();
         let (relay, plan) = {
-            let mut observer = shared.observer.lock();
+            let mut observer = shared.lock();
             (observer.relay, observer.ledger.plan_scan())
         };
         let result = match relay.driver_pid {
@@ -149,11 +105,12 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
 
         // The ledger must be at least as new as the snapshot.
         shared.drain(inbox);
-        let needs_name = result.as_ref().is_ok_and(|it| shared.read().ledger.needs_driver_name(it));
+        let needs_name = result.as_ref().is_ok_and(|it| shared.lock().ledger.needs_driver_name(it));
         shared.update(|observer, now| observer.scanned(result, now));
         if needs_name && let Some(info) = driver::plugin_info(&shared.config.upstream).await {
             let (name, version) = (field(&info.name), field(&info.vendor_version));
-            shared.update(|it, _| it.ledger.learn(|d| (d.name, d.version) = (name, version)));
+            shared
+                .update(|it, _| it.ledger.update_driver(|d| (d.name, d.version) = (name, version)));
         }
         sleep(rest).await;
     }
@@ -162,15 +119,15 @@ async fn watch_mounts(shared: &Shared, inbox: &Inbox) {
 async fn watch_node(shared: &Shared) {
     loop {
         let config = shared.config.clone();
-        let check = move || Resource::ALL.map(|resource| (resource, resource.shortage(&config)));
-        let checks = blocking(shared, check).await;
+        let check = move || Resource::iter().map(|it| (it, it.shortage(&config))).collect();
+        let checks: Option<Vec<_>> = blocking(shared, check).await;
         shared.update(|observer, now| {
             observer.shortages.clear();
             for (resource, shortage) in checks.into_iter().flatten() {
                 match shortage {
                     Ok(evidence) => observer.shortages.extend(evidence.map(|it| (resource, it))),
                     Err(error) => {
-                        let cause = format!("cannot check {}: {error}", resource.id());
+                        let cause = format!("cannot check {}: {error}", resource.into_str());
                         observer.fault(Fault::NodeCheck, cause, now);
                     }
                 }
@@ -188,7 +145,7 @@ fn restore(shared: &Shared, file: &StateFile) {
             observer.review(now);
         }),
         // The node check looks at the directory, which the first save creates.
-        Ok(None) => drop(file.save(&shared.read().ledger.saved())),
+        Ok(None) => drop(file.save(&shared.lock().ledger.saved())),
         Err(error) => {
             let fate = match file.set_aside() {
                 Ok(aside) => format!("set aside as {}", aside.display()),
@@ -214,7 +171,7 @@ async fn keep_saved(shared: &Shared, file: Option<&StateFile>, stop: &Cancellati
 }
 
 async fn save(shared: &Shared, file: &StateFile) -> bool {
-    let (saved, target) = (shared.read().ledger.saved(), file.clone());
+    let (saved, target) = (shared.lock().ledger.saved(), file.clone());
     let result = blocking(shared, move || target.save(&saved)).await;
     if let Some(Err(error)) = &result {
         shared.fault(Fault::StateFile, format!("cannot write {}: {error}", file.path().display()));
