@@ -78,10 +78,8 @@ impl Manager {
             let found = Configuration::read(&self.client, kind, &name).await;
             configurations.extend(found.with_context(|| format!("cannot read the {kind} {name}"))?);
         }
-        let generations = self
-            .store()
-            .await
-            .with_context(|| format!("cannot use the Secret {}", self.options.secret))?;
+        let failure = || format!("cannot use the Secret {}", self.options.secret);
+        let generations = self.store().await.with_context(failure)?;
 
         let (bundle, mut published) = (generation::bundle(&generations), Ok(()));
         for configuration in &mut configurations {

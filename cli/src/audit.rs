@@ -13,12 +13,11 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use clap::ArgAction;
+
 use jiff::Timestamp;
 use mountguard_diagnosis::words::count;
 use mountguard_model::{Kind, ObjectRef};
 use mountguard_policy::Settings;
-use mountguard_policy::settings::{Mode, NETWORK_DRIVERS, Ownership, Rollout, Rwo, Selinux};
 use serde::Serialize;
 
 use self::finding::{Finding, Severity};
@@ -27,21 +26,6 @@ use crate::connection::{Access, Connection};
 use crate::input::{self, Piece, Source};
 use crate::manifest;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer, in_namespace};
-
-const KINDS: [Kind; 12] = [
-    Kind::Pod,
-    Kind::PersistentVolumeClaim,
-    Kind::Deployment,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::Namespace,
-    Kind::Node,
-    Kind::PersistentVolume,
-    Kind::StorageClass,
-    Kind::VolumeAttachment,
-];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -61,41 +45,11 @@ pub(crate) struct Args {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Webhook")]
 struct Webhook {
-    /// deny, exclusive, warn or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rwo, value_parser = Rwo::parse)]
-    rwo: Rwo,
-    /// on-root-mismatch, supplemental-groups or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().ownership, value_parser = Ownership::parse)]
-    ownership: Ownership,
-    /// mount-option or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().selinux, value_parser = Selinux::parse)]
-    selinux: Selinux,
-    /// recreate or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rollout, value_parser = Rollout::parse)]
-    rollout: Rollout,
-    /// Whether mountguard.io annotations on claims count
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
-    claim_annotations: bool,
-    /// CSI drivers whose volumes any node can mount [default: the webhook's list]
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_values = NETWORK_DRIVERS, hide_default_value = true)]
-    network_drivers: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
     /// Namespaces that the webhook never sees
     #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "kube-system")]
     exempt_namespaces: Vec<String>,
-}
-
-impl Webhook {
-    fn settings(&self) -> Settings {
-        let Self { rwo, ownership, selinux, rollout, claim_annotations, .. } = *self;
-        Settings {
-            rwo,
-            ownership,
-            selinux,
-            rollout,
-            claim_annotations,
-            network_drivers: self.network_drivers.clone(),
-        }
-    }
 }
 
 /// In the order of [`Severity`], and then above it.
@@ -134,22 +88,19 @@ pub(crate) async fn run(
 
 async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
     let mut inventory = Inventory::default();
-    let refusals = cluster.list_all(&KINDS, |object| inventory.add(object)).await?;
+    let refusals = cluster.list_all(Inventory::takes, |object| inventory.add(object)).await?;
     // A clean result from half of the facts would pass in CI.
     for kind in [Kind::Pod, Kind::PersistentVolumeClaim] {
-        if let Some(reason) = refusals.of(kind) {
+        if let Some(reason) = refusals.get(&kind) {
             bail!("could not list {}: {reason}. Choose a namespace with -n", kind.plural());
         }
     }
     // Its labels choose the modes, and a namespace's own users may usually read it.
-    if let Some(namespace) =
-        cluster.namespace.as_ref().filter(|_| refusals.of(Kind::Namespace).is_some())
-        && let Ok(Some(object)) =
-            cluster.client.get(&ObjectRef::new(Kind::Namespace, "", namespace)).await
-    {
-        inventory.add(object);
+    if let Some((namespace, _)) = cluster.namespace.as_ref().zip(refusals.get(&Kind::Namespace)) {
+        let own = cluster.client.get(&ObjectRef::new(Kind::Namespace, "", namespace)).await;
+        own.into_iter().flatten().for_each(|object| inventory.add(object));
     }
-    inventory.unread = refusals.notes();
+    inventory.unread = cluster.unread.take();
     Ok(inventory)
 }
 
@@ -161,17 +112,16 @@ fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Invent
         source.pieces(|piece| match piece {
             Piece::Object(mut object) => {
                 has_objects = true;
-                let Some(kind) = manifest::kind_of(&object).filter(|it| KINDS.contains(it)) else {
+                let Some(kind) = manifest::kind_of(&object).filter(|it| Inventory::takes(*it))
+                else {
                     return Ok(());
                 };
-                if let Some(metadata) =
-                    object["metadata"].as_object_mut().filter(|_| kind.is_namespaced())
-                    && metadata
-                        .get("namespace")
-                        .and_then(|it| it.as_str())
-                        .is_none_or(str::is_empty)
-                {
-                    metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
+                if let Some(metadata) = object["metadata"].as_object_mut() {
+                    let is_named =
+                        metadata.get("namespace").is_some_and(|it| !it.is_null() && it != "");
+                    if kind.is_namespaced() && !is_named {
+                        metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
+                    }
                 }
                 manifest::parse(kind, object).map(|object| inventory.add(object))
             }
@@ -186,18 +136,15 @@ fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Invent
             }
         })?;
     }
-    ensure!(
-        has_objects,
-        "{}",
-        prose.first().map_or("the input has no Kubernetes objects", String::as_str)
-    );
+    let complaint = prose.first().map_or("the input has no Kubernetes objects", String::as_str);
+    ensure!(has_objects, "{complaint}");
     inventory.unread = prose;
     Ok(inventory)
 }
 
 fn audit(mut inventory: Inventory, webhook: &Webhook) -> Report {
     let mut findings = devices::conflicts(&inventory.attachments);
-    let (settings, exempt) = (webhook.settings(), &webhook.exempt_namespaces);
+    let (settings, exempt) = (&webhook.settings, &webhook.exempt_namespaces);
     let checked = replay::judge(&mut inventory, settings, exempt, Timestamp::now(), &mut findings);
     findings.sort();
     findings.dedup();
@@ -212,11 +159,8 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
             Severity::Warning => CAUTION,
             Severity::Info => DIM,
         };
-        printer.line(&[
-            (BOLD, &in_namespace(&finding.object, &finding.namespace)),
-            (PLAIN, ": "),
-            (style, finding.kind.into()),
-        ])?;
+        let name = in_namespace(&finding.object, &finding.namespace);
+        printer.line(&[(BOLD, &name), (PLAIN, ": "), (style, finding.kind.into())])?;
         let fix = finding.fix.as_ref().map(|fix| format!("Fix: {fix}"));
         for line in finding.message.lines().chain(fix.as_deref()) {
             printer.line(&[(PLAIN, "  "), (PLAIN, line)])?;
@@ -232,8 +176,6 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
         tally(Severity::Info, "change"),
     ];
     let style = if report.findings.is_empty() { GOOD } else { PLAIN };
-    printer.line(&[(
-        style,
-        &format!("Checked {}: {}.", count(report.checked, "workload"), totals.join(", ")),
-    )])
+    let (checked, totals) = (count(report.checked, "workload"), totals.join(", "));
+    printer.line(&[(style, &format!("Checked {checked}: {totals}."))])
 }

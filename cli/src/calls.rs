@@ -3,7 +3,7 @@
 use anstyle::Style;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
-use mountguard_cluster::sidecar::{self, Sidecar};
+use mountguard_cluster::sidecar::{self, Observer, Sidecar};
 use mountguard_diagnosis::words::{duration, excerpt, seconds};
 use mountguard_proto::v1::watch_response::Event;
 use mountguard_proto::v1::{Call, ListCallsRequest, Outcome};
@@ -36,7 +36,6 @@ struct CallRow {
     device_name: String,
     #[serde(serialize_with = "seconds")]
     seconds: SignedDuration,
-
     in_flight: bool,
     code: String,
     message: String,
@@ -54,10 +53,8 @@ impl Row for CallRow {
             "OK" => (PLAIN, "OK"),
             code => (CAUTION, code),
         };
-        let start = self
-            .start
-            .map(|start| start.strftime("%m-%d %H:%M:%S").to_string())
-            .unwrap_or_default();
+        let start =
+            self.start.map_or(String::new(), |it| it.strftime("%m-%d %H:%M:%S").to_string());
         let volume = if self.volume_id.is_empty() { &self.volume_name } else { &self.volume_id };
         let cells: [&str; 6] =
             [&start, &self.node, &self.method, volume, &duration(self.seconds), code];
@@ -67,7 +64,7 @@ impl Row for CallRow {
 
 fn row(all: &Sidecars, sidecar: &Sidecar, call: Call) -> Option<CallRow> {
     let node = all.node_name(sidecar, &call.node_id);
-    all.wants(&node, [&call.volume_id, &call.volume_name].into_iter()).then(|| CallRow {
+    all.wants(&node, [&call.volume_id, &call.volume_name]).then(|| CallRow {
         start: sidecar::timestamp(call.start),
         seconds: sidecar::duration(call.duration),
         in_flight: call.outcome() == Outcome::InFlight,
@@ -84,26 +81,24 @@ fn row(all: &Sidecars, sidecar: &Sidecar, call: Call) -> Option<CallRow> {
 }
 
 pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> anyhow::Result<()> {
-    let (mut unread, lifecycle_only) = (Vec::new(), !args.all);
-    let all = &Sidecars::find(&args.filter, access, &mut unread).await?;
-    let answers = all
-        .cluster
-        .ask_each(&all.sidecars, &mut unread, async |_, mut client| {
-            let watch = all.subscribe(&mut client, lifecycle_only).await?;
-            let request = ListCallsRequest { lifecycle_only, ..ListCallsRequest::default() };
-            Ok((client.list_calls(request).await?.into_inner().calls, watch))
-        })
-        .await;
+    let lifecycle_only = !args.all;
+    let all = &Sidecars::find(&args.filter, access).await?;
+    let question = async |_: &Sidecar, mut client: Observer| {
+        let watch = all.subscribe(&mut client, lifecycle_only).await?;
+        let request = ListCallsRequest { lifecycle_only, ..ListCallsRequest::default() };
+        Ok((client.list_calls(request).await?.into_inner().calls, watch))
+    };
+    let answers = all.cluster.ask_each(&all.found, question).await;
 
     let (mut rows, mut changes) = (Vec::new(), Vec::new());
     for (sidecar, (calls, watch)) in answers {
         rows.extend(calls.into_iter().filter_map(|call| row(all, sidecar, call)));
         let rows_of = move |event| match event {
-            Event::Call(call) => Vec::from_iter(row(all, sidecar, call)),
+            Event::Call(call) => row(all, sidecar, call).into_iter().collect(),
             Event::Finding(_) | Event::Missed(_) => Vec::new(),
         };
         changes.push(events(sidecar, watch).map(rows_of).boxed_local());
     }
     rows.sort_by_key(|row| row.start);
-    print(printer, rows, args.filter.watch.then_some(changes), unread).await
+    print(printer, rows, args.filter.watch.then_some(changes), all.cluster.unread.take()).await
 }

@@ -40,15 +40,13 @@ fn candidates(words: &[String]) -> Vec<String> {
     let values = |arg: &Arg| {
         arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect()
     };
+    let flags = command.get_arguments().filter_map(Arg::get_long);
     let mut found: Vec<String> = match before.last().and_then(|word| awaits_value(command, word)) {
         Some(flag) if matches!(flag.get_long(), Some("filename" | "kubeconfig")) => {
             return vec![OFFER_FILES.into()];
         }
         Some(flag) => values(flag),
-        None if typed.starts_with('-') => command
-            .get_arguments()
-            .filter_map(|arg| Some(format!("--{}", arg.get_long()?)))
-            .collect(),
+        None if typed.starts_with('-') => flags.map(|flag| format!("--{flag}")).collect(),
         None => {
             let commands = command.get_subcommands().map(|command| command.get_name().to_owned());
             commands.chain(command.get_positionals().flat_map(values)).collect()

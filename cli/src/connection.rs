@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use futures::future::join_all;
+use itertools::Itertools;
 use mountguard_cluster::sidecar::{Observer, Silence};
-use mountguard_cluster::{Client, ConnectError, Error, KubectlFlags, Sidecar};
+use mountguard_cluster::{Client, Error, KubectlFlags, Sidecar};
 use mountguard_diagnosis::words::count;
 use mountguard_model::{Kind, Object, parse_namespace};
 
@@ -63,14 +64,11 @@ impl Access {
             impersonate: self.user.as_deref(),
             request_timeout: self.request_timeout,
         };
-        let (client, server) = Client::for_user(flags).await.map_err(|error| match error {
-            ConnectError::Credentials(cause) => {
-                anyhow!(cause).context("could not use the kubeconfig")
-            }
-            other => anyhow!("{other}. `why` and `audit` read files with -f"),
-        })?;
+        let offer_files = |error| anyhow!("{error}. `why` and `audit` read files with -f");
+        let (client, server) = Client::for_user(flags).await.map_err(offer_files)?;
         let own = self.namespace.as_deref().unwrap_or(client.kube.default_namespace()).to_owned();
-        Ok(Connection { client, server, namespace: (!self.all_namespaces).then_some(own) })
+        let namespace = (!self.all_namespaces).then_some(own);
+        Ok(Connection { client, server, namespace, unread: RefCell::default() })
     }
 }
 
@@ -79,6 +77,8 @@ pub(crate) struct Connection {
     server: String,
     /// None with `-A`.
     pub namespace: Option<String>,
+    /// A note on each thing that an answer has to do without.
+    pub unread: RefCell<Vec<String>>,
 }
 
 impl Connection {
@@ -97,86 +97,83 @@ impl Connection {
         }
     }
 
+    pub(crate) fn note(&self, note: String) {
+        self.unread.borrow_mut().push(note);
+    }
+
+    /// None if it was refused, which is noted as "could not `what`".
+    pub(crate) fn if_allowed<T>(
+        &self,
+        what: &str,
+        answer: Result<T, Error>,
+    ) -> anyhow::Result<Option<T>> {
+        answer.map(Some).or_else(|error| {
+            self.note(format!("could not {what}: {}", self.refusal(error)?));
+            Ok(None)
+        })
+    }
+
     /// For a request whose failure of any kind costs only a note.
     pub(crate) fn describe(&self, error: Error) -> String {
         self.refusal(error).unwrap_or_else(|failure| failure.to_string())
     }
 
-    /// Lists several kinds at once, in the chosen namespace. Returns those that were refused.
+    /// Lists several kinds at once, in the chosen namespace. Returns why some were refused.
     pub(crate) async fn list_all(
         &self,
-        kinds: &[Kind],
+        is_wanted: fn(Kind) -> bool,
         take: impl FnMut(Object),
-    ) -> anyhow::Result<Refusals> {
+    ) -> anyhow::Result<BTreeMap<Kind, String>> {
         let (take, namespace) = (RefCell::new(take), self.namespace.as_deref());
         let list = |&kind| self.client.list_each(kind, namespace, |it| take.borrow_mut()(it));
+        let kinds = Kind::all().filter(|kind| is_wanted(*kind)).collect_vec();
         let mut refusals = Vec::new();
         for (&kind, outcome) in kinds.iter().zip(join_all(kinds.iter().map(list)).await) {
             if let Err(error) = outcome {
                 refusals.push((kind, self.refusal(error)?));
             }
         }
-        Ok(Refusals(refusals))
+        for alike in refusals.chunk_by(|(_, one), (_, next)| one == next) {
+            let kinds = alike.iter().map(|(kind, _)| kind.plural()).join(", ");
+            self.note(format!("could not list {kinds}: {}", alike[0].1));
+        }
+        Ok(refusals.into_iter().collect())
     }
 
-    /// None if we may not look, which goes into `unread`.
     pub(crate) async fn sidecars(
         &self,
         namespace: Option<&str>,
-        unread: &mut Vec<String>,
     ) -> anyhow::Result<Option<Vec<Sidecar>>> {
-        Sidecar::find(&self.client, namespace).await.map(Some).or_else(|error| {
-            let place = namespace.unwrap_or("all namespaces");
-            unread
-                .push(format!("could not look for sidecars in {place}: {}", self.refusal(error)?));
-            Ok(None)
-        })
+        let what = format!("look for sidecars in {}", namespace.unwrap_or("all namespaces"));
+        self.if_allowed(&what, Sidecar::find(&self.client, namespace).await)
     }
 
-    /// Puts a question to each sidecar. Those that give no answer go into `unread`, by reason.
+    /// Puts a question to each sidecar. Those that give no answer are noted, by reason.
     pub(crate) async fn ask_each<'a, T>(
         &self,
         sidecars: &'a [Sidecar],
-        unread: &mut Vec<String>,
+
         question: impl AsyncFn(&Sidecar, Observer) -> tonic::Result<T>,
     ) -> Vec<(&'a Sidecar, T)> {
         let outcomes = Sidecar::ask_each(sidecars, &self.client, question).await;
         let (mut answers, mut failures) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (sidecar, outcome) in sidecars.iter().zip(outcomes) {
-            let mut fail = |reason| failures.entry(reason).or_default().push(sidecar);
-            match outcome {
-                Ok(answer) => answers.push((sidecar, answer)),
+            let reason = match outcome.map(|answer| answers.push((sidecar, answer))) {
+                Ok(()) => continue,
                 Err(Silence::PortForward(error)) => {
-                    fail(format!("port-forward: {}", self.describe(error)))
+                    format!("port-forward: {}", self.describe(error))
                 }
-                Err(Silence::TimedOut) => fail("no answer in time".into()),
-                Err(Silence::Api(status)) => fail(format!("its API failed: {}", status.message())),
-            }
+                Err(Silence::TimedOut) => "no answer in time".into(),
+                Err(Silence::Api(status)) => format!("its API failed: {}", status.message()),
+            };
+            failures.entry(reason).or_default().push(sidecar);
         }
-        unread.extend(failures.iter().map(|(reason, sidecars)| match &sidecars[..] {
-            [only] => format!("could not read the sidecar in {only}: {reason}"),
-            _ => format!("could not read {}: {reason}", count(sidecars.len(), "sidecar")),
-        }));
+        self.unread.borrow_mut().extend(failures.iter().map(
+            |(reason, sidecars)| match &sidecars[..] {
+                [only] => format!("could not read the sidecar in {only}: {reason}"),
+                _ => format!("could not read {}: {reason}", count(sidecars.len(), "sidecar")),
+            },
+        ));
         answers
-    }
-}
-
-/// The kinds that could not be listed.
-pub(crate) struct Refusals(Vec<(Kind, String)>);
-
-impl Refusals {
-    pub(crate) fn of(&self, kind: Kind) -> Option<&String> {
-        self.0.iter().find_map(|(refused, reason)| (*refused == kind).then_some(reason))
-    }
-
-    /// A line for each reason.
-    pub(crate) fn notes(&self) -> Vec<String> {
-        let same_reason = self.0.chunk_by(|(_, one), (_, next)| one == next);
-        same_reason
-            .map(|refusals| {
-                let kinds: Vec<_> = refusals.iter().map(|(kind, _)| kind.plural()).collect();
-                format!("could not list {}: {}", kinds.join(", "), refusals[0].1)
-            })
-            .collect()
     }
 }

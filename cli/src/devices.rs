@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anstyle::Style;
 use futures::{StreamExt, stream};
+use itertools::Itertools;
 use jiff::Timestamp;
 use mountguard_cluster::sidecar::{self, Observer, Sidecar};
 use mountguard_diagnosis::words::duration;
@@ -60,20 +61,17 @@ impl Row for DeviceRow {
         &["NODE", "NAME", "SIDE", "VOLUME", "AGE", "KERNEL", "STATE", "PREVIOUS"];
 
     fn cells(&self) -> (Style, Vec<String>) {
-        let rivals: Vec<_> =
-            self.conflicting_holders.iter().map(|rival| rival.volume_id.as_str()).collect();
+        let rivals = self.conflicting_holders.iter().map(|rival| &rival.volume_id).join(", ");
         let (style, state) = match &self.holder {
             None => (DIM, "free".into()),
-            Some(_) if !rivals.is_empty() => (BAD, format!("conflict with {}", rivals.join(", "))),
+            Some(_) if !rivals.is_empty() => (BAD, format!("conflict with {rivals}")),
             Some(holder) if holder.verification == "wrong" => (BAD, "wrong disk".into()),
             Some(holder) if holder.uncertain => (PLAIN, "uncertain".into()),
             Some(holder) if holder.verification.is_empty() => (PLAIN, "held".into()),
             Some(holder) => (PLAIN, holder.verification.clone()),
         };
         let holder = self.holder.as_ref();
-        let age = holder
-            .and_then(|it| it.since)
-            .map(|since| duration(Timestamp::now().duration_since(since)));
+        let age = holder.and_then(|it| Some(duration(Timestamp::now().duration_since(it.since?))));
         let cells: [&str; 8] = [
             &self.node,
             &self.name,
@@ -112,15 +110,12 @@ async fn list(
 }
 
 pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> anyhow::Result<()> {
-    let mut unread = Vec::new();
-    let all = &Sidecars::find(args, access, &mut unread).await?;
-    let answers = all
-        .cluster
-        .ask_each(&all.sidecars, &mut unread, async |sidecar, mut client| {
-            let watch = all.subscribe(&mut client, true).await?;
-            Ok((list(all, sidecar, &mut client).await?, client, watch))
-        })
-        .await;
+    let all = &Sidecars::find(args, access).await?;
+    let question = async |sidecar: &Sidecar, mut client: Observer| {
+        let watch = all.subscribe(&mut client, true).await?;
+        Ok((list(all, sidecar, &mut client).await?, client, watch))
+    };
+    let answers = all.cluster.ask_each(&all.found, question).await;
 
     let (mut rows, mut changes) = (BTreeSet::new(), Vec::new());
     for (sidecar, (shown, client, watch)) in answers {
@@ -139,5 +134,6 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
         );
         changes.push(updates.boxed_local());
     }
-    print(printer, Vec::from_iter(rows), args.watch.then_some(changes), unread).await
+    let rows = rows.into_iter().collect();
+    print(printer, rows, args.watch.then_some(changes), all.cluster.unread.take()).await
 }

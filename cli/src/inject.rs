@@ -15,7 +15,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::options::Options;
-
 use crate::output::{self, Format, Printer};
 use crate::{input, manifest, yaml};
 
@@ -104,7 +103,7 @@ impl Args {
             return Ok(had_sidecar.then(|| "removed the sidecar".into()));
         }
         let driver = self.options.driver(&understood(&bare)?, &bare["spec"]["containers"])?;
-        if bare["metadata"].is_null() {
+        if bare.is_object() && bare["metadata"].is_null() {
             bare["metadata"] = json!({});
         }
         let fresh = patched(&bare, |pod| Ok(inject::add(pod, &driver, &self.options.sidecar())?))?;

@@ -2,7 +2,6 @@
 
 mod decode;
 mod long_list;
-
 mod split;
 #[cfg(test)]
 mod tests;
@@ -44,9 +43,7 @@ impl Source {
         let name = name.into();
         match decode::text(bytes) {
             Ok(text) => Ok(Self { name, text }),
-            Err(line) => {
-                bail!("{name}:{line}: this is not text. Unpack it, or save it as UTF-8")
-            }
+            Err(at) => bail!("{name}:{at}: this is not text. Unpack it, or save it as UTF-8"),
         }
     }
 
@@ -78,12 +75,8 @@ pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
     for path in paths {
         let before = files.len();
         find_files(path, &mut files)?;
-        ensure!(
-            files.len() > before,
-            "{}: no .{} file in it",
-            path.display(),
-            EXTENSIONS.join(", .")
-        );
+        let (folder, known) = (path.display(), EXTENSIONS.join(", ."));
+        ensure!(files.len() > before, "{folder}: no .{known} file in it");
     }
     // Sizes first, so that too much is refused before any of it is read.
     let mut total = 0;
@@ -139,10 +132,8 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 fn too_much(name: &str) -> String {
-    format!(
-        "{name}: the input is over the limit of {} GiB. Dump one namespace at a time",
-        MAX_BYTES >> 30
-    )
+    let limit = MAX_BYTES >> 30;
+    format!("{name}: the input is over the limit of {limit} GiB. Dump one namespace at a time")
 }
 
 fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {

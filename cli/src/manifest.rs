@@ -154,9 +154,8 @@ impl<'de> Visitor<'de> for Objects<'_> {
                 fields.next_value_seed(Objects { take: self.take, kind })?;
                 is_list = true;
             } else if key == "kind" && object.contains_key(&key) {
-                return Err(Error::custom(
-                    "a second \"kind\". Put a line of --- between documents",
-                ));
+                let advice = "a second \"kind\". Put a line of --- between documents";
+                return Err(Error::custom(advice));
             } else {
                 object.insert(key, fields.next_value()?);
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 use mountguard_diagnosis::words::collapse;
 use mountguard_model::{is_unprintable, printable};
 use serde::Serialize;
@@ -34,11 +35,8 @@ impl Printer {
     }
 
     pub(crate) fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
-        let parts: Vec<_> = parts
-            .iter()
-            .map(|(style, text)| format!("{style}{}{style:#}", printable(text)))
-            .collect();
-        writeln!(self.out, "{}", parts.concat())
+        let styled = |(style, text): &(Style, &str)| format!("{style}{}{style:#}", printable(text));
+        writeln!(self.out, "{}", parts.iter().map(styled).join(""))
     }
 
     pub(crate) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {

@@ -1,7 +1,6 @@
 //! What `calls` and `devices` share: choosing sidecars, watching them and printing rows.
 
 use std::collections::HashMap;
-use std::io;
 
 use anstyle::Style;
 use futures::stream::{self, LocalBoxStream, StreamExt};
@@ -45,7 +44,7 @@ pub(crate) trait Row: Serialize {
 pub(crate) struct Sidecars<'a> {
     args: &'a Args,
     pub cluster: Connection,
-    pub sidecars: Vec<Sidecar>,
+    pub found: Vec<Sidecar>,
     /// Kubernetes' name for each ID that a driver has for a node.
     node_names: HashMap<Text, Text>,
     /// The driver's ID, where `--volume` is a PersistentVolume.
@@ -53,31 +52,21 @@ pub(crate) struct Sidecars<'a> {
 }
 
 impl<'a> Sidecars<'a> {
-    pub(crate) async fn find(
-        args: &'a Args,
-        access: &Access,
-        unread: &mut Vec<String>,
-    ) -> anyhow::Result<Self> {
+    pub(crate) async fn find(args: &'a Args, access: &Access) -> anyhow::Result<Self> {
         let cluster = access.connect().await?;
-        let found = cluster.sidecars(access.namespace(), unread).await?;
+        let found = cluster.sidecars(access.namespace()).await?;
         if found.as_ref().is_some_and(Vec::is_empty) {
-            unread.push("no driver pod has the sidecar. `why` and `audit` work without it".into());
+            cluster.note("no driver pod has the sidecar. `why` and `audit` work without it".into());
         }
-        let mut sidecars = found.unwrap_or_default();
-        sidecars.retain(|sidecar| {
-            sidecar.node.is_none()
-                || args.node.is_none()
-                || sidecar.node.as_deref() == args.node.as_deref()
-        });
+        let mut found = found.unwrap_or_default();
+        let is_chosen = |node: &str| args.node.as_ref().is_none_or(|only| only == node);
+        found.retain(|sidecar| sidecar.node.as_deref().is_none_or(is_chosen));
 
         // Both only put names to IDs, so the tables can do without them.
         let nodes: Vec<CsiNode> =
             cluster.client.list(Query::of(Kind::CSINode, None)).await.unwrap_or_default();
-        let node_names = nodes.iter().flat_map(|node| {
-            node.spec
-                .drivers
-                .iter()
-                .map(|driver| (driver.node_id.clone(), node.metadata.name.clone()))
+        let node_names = nodes.iter().flat_map(|CsiNode { metadata, spec }| {
+            spec.drivers.iter().map(|driver| (driver.node_id.clone(), metadata.name.clone()))
         });
         let volume =
             ObjectRef::new(Kind::PersistentVolume, "", args.volume.as_deref().unwrap_or_default());
@@ -85,23 +74,18 @@ impl<'a> Sidecars<'a> {
             Ok(Some(Object::Volume(volume))) => volume.spec.csi.map(|csi| csi.volume_handle.into()),
             _ => None,
         };
-        Ok(Self { args, node_names: node_names.collect(), cluster, sidecars, handle })
+        Ok(Self { args, node_names: node_names.collect(), cluster, found, handle })
     }
 
     pub(crate) fn node_name(&self, sidecar: &Sidecar, node_id: &str) -> String {
         sidecar.node.as_ref().or(self.node_names.get(node_id)).map_or(node_id, Text::as_str).into()
     }
 
-    pub(crate) fn wants<'v>(
-        &self,
-        node: &str,
-        mut volumes: impl Iterator<Item = &'v String>,
-    ) -> bool {
-        let is_wanted = |volume: &String| {
-            self.args.volume.iter().chain(&self.handle).any(|it| same_volume(it, volume))
-        };
+    pub(crate) fn wants<'v>(&self, node: &str, ids: impl IntoIterator<Item = &'v String>) -> bool {
+        let wanted = self.args.volume.iter().chain(&self.handle);
+        let is_wanted = |id: &String| wanted.clone().any(|it| same_volume(it, id));
         self.args.node.as_ref().is_none_or(|only| only == node)
-            && (self.args.volume.is_none() || volumes.any(is_wanted))
+            && (self.args.volume.is_none() || ids.into_iter().any(is_wanted))
     }
 
     /// Called before listing, so that nothing falls between the list and the watch.
@@ -125,22 +109,16 @@ pub(crate) fn events(
 ) -> LocalBoxStream<'_, Event> {
     let next = move |watch: Option<Streaming<WatchResponse>>| async move {
         let mut watch = watch?;
-        loop {
-            match watch.message().await {
-                Ok(Some(WatchResponse { event: Some(Event::Missed(missed)) })) => {
-                    output::complain("note", &format!("missed {missed} events from {sidecar}"));
-                    return Some((Event::Missed(missed), Some(watch)));
-                }
-                Ok(Some(WatchResponse { event: Some(event) })) => {
-                    return Some((event, Some(watch)));
-                }
-                Ok(Some(WatchResponse { event: None })) => {}
-                Ok(None) | Err(_) => {
-                    output::complain("note", &format!("lost the connection to {sidecar}"));
-                    return None;
-                }
+        while let Ok(Some(WatchResponse { event })) = watch.message().await {
+            if let Some(Event::Missed(missed)) = event {
+                output::complain("note", &format!("missed {missed} events from {sidecar}"));
+            }
+            if let Some(event) = event {
+                return Some((event, Some(watch)));
             }
         }
+        output::complain("note", &format!("lost the connection to {sidecar}"));
+        None
     };
     stream::unfold(watch, next).boxed_local()
 }
@@ -166,15 +144,12 @@ pub(crate) async fn print<R: Row>(
         return Ok(());
     };
     output::note_all(&unread);
-    let mut print = |rows: Vec<R>| -> io::Result<()> {
-        match printer.format {
-            Format::Json => rows.iter().try_for_each(|row| printer.json_line(row)),
-            Format::Text => table.print(printer, rows.iter().map(Row::cells)),
-        }
-    };
     let mut batches = stream::iter([rows]).chain(stream::select_all(changes));
-    while let Some(batch) = batches.next().await {
-        print(batch)?;
+    while let Some(rows) = batches.next().await {
+        match printer.format {
+            Format::Json => rows.iter().try_for_each(|row| printer.json_line(row))?,
+            Format::Text => table.print(printer, rows.iter().map(Row::cells))?,
+        }
     }
     anyhow::bail!("no sidecar is left to watch")
 }

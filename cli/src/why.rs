@@ -8,7 +8,7 @@ mod tests;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{anyhow, bail, ensure};
 use jiff::Timestamp;
 use mountguard_diagnosis::{Report, Scope};
 use mountguard_model::{Kind, ObjectRef};
@@ -57,17 +57,13 @@ fn targets(words: &[String]) -> anyhow::Result<Vec<ObjectRef>> {
             Some((kind, name)) => (Kind::parse(kind), name),
             None => (Some(default), word.as_str()),
         };
-        let kind = kind
-            .filter(|kind| {
-                matches!(kind, Kind::Pod | Kind::PersistentVolumeClaim) || kind.is_workload()
-            })
-            .with_context(|| {
-                format!("{word:?} is not a pod, a claim or a workload. For a namespace, use -n")
-            })?;
+        let can_wait = |kind: &Kind| matches!(kind, Kind::Pod | Kind::PersistentVolumeClaim);
+        let Some(kind) = kind.filter(|kind| can_wait(kind) || kind.is_workload()) else {
+            bail!("{word:?} is not a pod, a claim or a workload. For a namespace, use -n");
+        };
         ensure!(!name.is_empty(), "{word:?} has no name");
-        if !name.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it)) {
-            bail!("{name:?} is not the name of a Kubernetes object");
-        }
+        let is_name = name.chars().all(|it| it.is_ascii_alphanumeric() || "-.".contains(it));
+        ensure!(is_name, "{name:?} is not the name of a Kubernetes object");
         Ok(ObjectRef::new(kind, "", name))
     };
     words.iter().map(target).collect()

@@ -83,7 +83,7 @@ fn every_answer_is_as_recorded() {
         let input = std::fs::read_to_string(format!("{here}/{file}")).unwrap();
         let said = ["text", "json"].map(|format| {
             let line = format!("{command} -f - -o {format}");
-            let Ran { code, stdout, stderr } = run(&Vec::from_iter(line.split(' ')), &input);
+            let Ran { code, stdout, stderr } = run(&line.split(' ').collect::<Vec<_>>(), &input);
             format!("$ {line}\n{stdout}{stderr}exit {}\n", code.unwrap())
         });
         let (command, file) =

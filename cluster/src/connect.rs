@@ -18,8 +18,8 @@ pub enum ConnectError {
     NotInCluster(String),
     #[error("found no cluster to ask: {0}")]
     NoContext(String),
-    #[error("cannot use the cluster's credentials")]
-    Credentials(#[from] Box<kube::Error>),
+    #[error("cannot use the cluster's credentials: {0}")]
+    Credentials(String),
 }
 
 /// The flags by which kubectl chooses a cluster and a user.
@@ -40,7 +40,7 @@ impl Client {
                 .map_err(|error| ConnectError::Kubeconfig { paths, cause: error.to_string() })?,
             None => Config::incluster().map_err(|it| ConnectError::NotInCluster(it.to_string()))?,
         };
-        Ok(Self::new(config.try_into().map_err(Box::new)?, SERVER_TIMEOUT))
+        Ok(Self::new(connect(config)?, SERVER_TIMEOUT))
     }
 
     /// As kubectl would. Also returns the server's address.
@@ -63,6 +63,10 @@ impl Client {
         // A port-forward may be silent for long. Each request has a deadline of its own instead.
         config.read_timeout = None;
         let server = config.cluster_url.to_string();
-        Ok((Self::new(config.try_into().map_err(Box::new)?, flags.request_timeout), server))
+        Ok((Self::new(connect(config)?, flags.request_timeout), server))
     }
+}
+
+fn connect(config: Config) -> Result<kube::Client, ConnectError> {
+    kube::Client::try_from(config).map_err(|error| ConnectError::Credentials(error.to_string()))
 }

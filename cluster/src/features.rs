@@ -63,10 +63,7 @@ impl FeatureProbe {
         let kept =
             |echo: PodTemplate| echo.template?.spec?.security_context?.se_linux_change_policy;
         let answer = self.client.send("podtemplates", templates.create(&dry_run, &probe)).await;
-        answer
-            .inspect_err(|error| info!(%error, "seLinuxChangePolicy MountOption is unavailable"))
-            .ok()
-            .and_then(kept)
-            .is_some()
+        let log = |error: &_| info!(%error, "seLinuxChangePolicy MountOption is unavailable");
+        answer.inspect_err(log).ok().and_then(kept).is_some()
     }
 }

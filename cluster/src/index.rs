@@ -3,21 +3,23 @@
 mod feed;
 pub(crate) mod state;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use mountguard_model::{Cache, Kind};
 use parking_lot::{RwLock, RwLockReadGuard};
 
 use self::feed::Feed;
-use self::state::{Cache, State};
+use self::state::State;
 use crate::client::Client;
 
 pub struct Index<C>(Arc<RwLock<State<C>>>);
 
-impl<C: Cache> Index<C> {
+impl<C: Cache + Send + Sync + 'static> Index<C> {
     /// Starts a feed for each of the cache's kinds. They run as long as the program does.
     pub fn watch(client: &Client, cache: C) -> Self {
-        let state = Arc::new(RwLock::new(State::new(cache)));
-        for &kind in C::KINDS {
+        let state = Arc::new(RwLock::new(State { cache, feeds: HashMap::new() }));
+        for kind in Kind::all().filter(|kind| C::takes(*kind)) {
             tokio::spawn(Feed { kind, client: client.clone(), state: state.clone() }.run());
         }
         Self(state)

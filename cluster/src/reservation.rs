@@ -111,9 +111,8 @@ impl Leases {
         let written = if is_new {
             self.client.send(RESOURCE, self.stored.create(&options, &lease)).await
         } else {
-            self.client
-                .send(RESOURCE, self.stored.replace(&lease.name_any(), &options, &lease))
-                .await
+            let name = lease.name_any();
+            self.client.send(RESOURCE, self.stored.replace(&name, &options, &lease)).await
         };
         match written {
             Ok(_) => Ok(true),
@@ -148,9 +147,8 @@ impl Leases {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
             let expired = self.cache.state_filter(|lease| has_expired(lease, (self.clock)()));
-            futures::stream::iter(expired)
-                .for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.delete(lease))
-                .await;
+            let expired = futures::stream::iter(expired);
+            expired.for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.delete(lease)).await;
         }
     }
 

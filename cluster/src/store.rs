@@ -7,11 +7,10 @@ mod tests;
 use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
-use mountguard_model::{Kind, Name, Object, ObjectRef, Text};
+use mountguard_model::{Cache, Kind, Name, Object, ObjectRef, Text};
 use mountguard_policy::{ClaimFacts, ClusterView, Consumer, Disk, VolumeFacts, VolumeSource};
 
 use self::table::{Record, Table};
-use crate::index::state::Cache;
 
 /// Forgetting a departure costs a question to the API server, never a wrong verdict.
 const MAX_DEPARTURES: usize = 16_384;
@@ -28,16 +27,14 @@ pub struct Store {
 }
 
 impl Cache for Store {
-    const KINDS: &[Kind] = &[
-        Kind::Pod,
-        Kind::PersistentVolumeClaim,
-        Kind::PersistentVolume,
-        Kind::StorageClass,
-        Kind::Node,
-        Kind::Namespace,
-    ];
     /// Finished pods hold nothing, and some clusters keep a great many.
     const PODS: &str = "status.phase!=Succeeded,status.phase!=Failed";
+
+    fn takes(kind: Kind) -> bool {
+        use Kind::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, StorageClass};
+        [Pod, PersistentVolumeClaim, PersistentVolume, StorageClass, Node, Namespace]
+            .contains(&kind)
+    }
 
     fn apply(&mut self, object: Object) {
         let name = object.metadata().full_name();
@@ -66,21 +63,20 @@ impl Cache for Store {
         }
     }
 
-    fn names(&self, kind: Kind) -> impl Iterator<Item = Name> {
-        let names: Box<dyn Iterator<Item = Name>> = match kind {
+    fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = Name> + '_> {
+        match kind {
             Kind::Pod => Box::new(self.pods.names()),
             Kind::PersistentVolumeClaim => Box::new(self.claims.names()),
             Kind::PersistentVolume => Box::new(self.volumes.names()),
             _ => Box::new(self.rest.names(kind).into_iter()),
-        };
-        names
+        }
     }
 }
 
 impl Store {
     /// How many objects of each kind it has.
     pub fn counts(&self) -> impl Iterator<Item = (Kind, usize)> {
-        Self::KINDS.iter().map(|&kind| match kind {
+        Kind::all().filter(|kind| Self::takes(*kind)).map(|kind| match kind {
             Kind::Pod => (kind, self.pods.len()),
             Kind::PersistentVolumeClaim => (kind, self.claims.len()),
             Kind::PersistentVolume => (kind, self.volumes.len()),

@@ -40,9 +40,9 @@ pub enum WaitingHelps {
 impl WaitingHelps {
     pub fn sentence(self) -> &'static str {
         match self {
-            Self::Yes => "WaitingHelps will help.",
-            Self::Maybe => "WaitingHelps may help.",
-            Self::No => "WaitingHelps will not help.",
+            Self::Yes => "Waiting will help.",
+            Self::Maybe => "Waiting may help.",
+            Self::No => "Waiting will not help.",
         }
     }
 }

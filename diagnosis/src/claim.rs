@@ -1,5 +1,6 @@
 //! Why a claim has no volume.
 
+use itertools::Itertools;
 use jiff::SignedDuration;
 use mountguard_model::{ClaimPhase, Kind, ObjectRef, PersistentVolumeClaim, Pod};
 
@@ -48,11 +49,8 @@ fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
     }
     let Some(name) = claim.class() else {
         if claim.spec.volume_name.is_empty() {
-            clues.add(
-                &NO_STORAGE_CLASS,
-                Strength::Likely,
-                format!("{id} is Pending and has no class"),
-            );
+            let evidence = format!("{id} is Pending and has no class");
+            clues.add(&NO_STORAGE_CLASS, Strength::Likely, evidence);
         }
         return;
     };
@@ -62,11 +60,8 @@ fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
         // The events of a class that has since been created are history.
         (Some(_), _) => drop(clues.take(&NO_STORAGE_CLASS)),
         (None, Some(strength)) => {
-            clues.add(
-                &NO_STORAGE_CLASS,
-                strength,
-                format!("{id} names the class {name:?}, which does not exist"),
-            );
+            let evidence = format!("{id} names the class {name:?}, which does not exist");
+            clues.add(&NO_STORAGE_CLASS, strength, evidence);
         }
         (None, None) => {}
     }
@@ -86,11 +81,8 @@ fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
 fn unconsumed(clues: &mut Clues, claim: &ObjectRef) {
     let index = clues.index;
     if let Some(pod) = index.users_of(claim).take(MAX_RIVALS).find(|pod| pod.node().is_some()) {
-        let evidence = format!(
-            "{} is on {} although the scheduler has not placed {claim}",
-            pod.id(),
-            pod.spec.node_name
-        );
+        let (name, node) = (pod.id(), &pod.spec.node_name);
+        let evidence = format!("{name} is on {node} although the scheduler has not placed {claim}");
         let facts = &mut clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Exact, evidence).facts;
         facts.note(Circumstance::BypassedScheduler, true);
         facts.offer_workload(index.workload_of(pod).unwrap_or_else(|| pod.id()));
@@ -111,27 +103,17 @@ fn handed_over(clues: &mut Clues, claim: &PersistentVolumeClaim, driver: &str) {
         clues.add(&NO_STORAGE_CLASS, Strength::Vague, evidence);
         return;
     }
-    let age = clues
-        .now
-        .zip(claim.metadata.creation_timestamp.get())
-        .map(|(now, made)| now.duration_since(made));
-    let age = age
-        .filter(SignedDuration::is_positive)
-        .map(|age| format!(" for {}", duration(age)))
-        .unwrap_or_default();
-    let is_overdue = clues.has_lasted(claim.metadata.creation_timestamp.get(), 120);
+    let age = clues.now.zip(claim.metadata.created()).map(|(now, made)| now.duration_since(made));
+    let age = age.filter(SignedDuration::is_positive);
+    let age = age.map(|age| format!(" for {}", duration(age))).unwrap_or_default();
+    let is_overdue = clues.has_lasted(claim.metadata.created(), 120);
     let has_no_leader = clues.clue(&PROVISIONER_LEADER_ELECTION).is_some();
-    let has_error = index
-        .messages_on(&claim.id(), &claim.metadata.uid)
-        .iter()
-        .any(|it| it.reason == "ProvisioningFailed");
+    let messages = index.messages_on(&claim.id(), &claim.metadata.uid);
+    let has_error = messages.iter().any(|it| it.reason == "ProvisioningFailed");
     let strength =
         if is_overdue && !has_no_leader && !has_error { Strength::Likely } else { Strength::Vague };
-    let clue = clues.add(
-        &PROVISIONER_NOT_RESPONDING,
-        strength,
-        format!("{} has waited{age} on {driver}", claim.id()),
-    );
+    let evidence = format!("{} has waited{age} on {driver}", claim.id());
+    let clue = clues.add(&PROVISIONER_NOT_RESPONDING, strength, evidence);
     clue.evidence
         .extend(index.provisioners.get(driver).map(|pod| state_of(driver, pod.as_deref()).into()));
 
@@ -144,9 +126,8 @@ fn handed_over(clues: &mut Clues, claim: &PersistentVolumeClaim, driver: &str) {
 
 fn state_of(driver: &str, provisioner: Option<&Pod>) -> String {
     let Some(pod) = provisioner else {
-        return format!(
-            "no pod looks like the provisioner of {driver}. On GKE and AKS it is hidden"
-        );
+        let hint = "On GKE and AKS it is hidden";
+        return format!("no pod looks like the provisioner of {driver}. {hint}");
     };
     let state =
         pod.waiting().next().map_or(pod.status.phase.to_string(), |it| it.reason.to_string());
@@ -159,7 +140,7 @@ pub(crate) fn read_call(clues: &mut Clues, call: &Call) -> Option<Evidence> {
     let answers = errors.iter().filter(|(code, _)| !code.is_empty()).map(|(code, message)| {
         Message::new("sidecar", format!("{method}: rpc error: code = {code} desc = {message}"))
     });
-    clues.read(&Vec::from_iter(&Vec::from_iter(answers)), |_, _| false);
+    clues.read(&answers.collect_vec().iter().collect_vec(), |_, _| false);
 
     let [(first, _), (last, _)] = errors;
     let is_silence = |code| matches!(code, "" | "DeadlineExceeded" | "Canceled");

@@ -72,7 +72,7 @@ pub(crate) struct Clues<'a> {
     pub facts: Facts,
     /// Of two that are equally strong, the first wins.
     current: Vec<Clue>,
-    /// From errors that a later success has history.
+    /// From errors that a later success has overtaken.
     pub history: Vec<Clue>,
 }
 
@@ -107,7 +107,7 @@ impl<'a> Clues<'a> {
         self.seconds_since(since).is_some_and(|passed| passed >= seconds)
     }
 
-    pub(crate) fn seconds_since(&self, then: Option<Timestamp>) -> Option<i64> {
+    fn seconds_since(&self, then: Option<Timestamp>) -> Option<i64> {
         Some(self.now?.duration_since(then?).as_secs())
     }
 
@@ -125,7 +125,6 @@ impl<'a> Clues<'a> {
     ) {
         let mut ended = HashSet::new();
         let mut quoted = HashSet::new();
-
         let age_of_mount_error = |message: &Message, matched: &Match| {
             let is_specific =
                 matched.wording.is_some_and(|(_, it)| it.strength >= Strength::Likely);
@@ -139,14 +138,8 @@ impl<'a> Clues<'a> {
         let matches: Vec<_> = matches.collect();
         let newest = matches.iter().filter_map(|(_, age, _)| *age).min();
         for (message, age, matched) in matches.into_iter().rev() {
-            let volume = (matched.about == Some(Phase::Attach))
-                .then(|| {
-                    Some(
-                        regex!(r#"for volume \\*"([^"\\]+)"#).captures(&message.text)?[1]
-                            .replace(' ', ""),
-                    )
-                })
-                .flatten();
+            let volume =
+                (matched.about == Some(Phase::Attach)).then(|| volume_in(message)).flatten();
             if let Some((cause, wording)) = matched.wording
                 && !matched.about.is_some_and(|phase| is_over(phase, volume.as_deref()))
             {
@@ -165,10 +158,8 @@ impl<'a> Clues<'a> {
                 {
                     clue.strength = clue.strength.max(wording.strength);
                     clue.facts.take_names_from(&message.text);
-                    clue.facts.note(
-                        Circumstance::FromController,
-                        matches!(matched.about, Some(Phase::Provision | Phase::Attach)),
-                    );
+                    let is_remote = matches!(matched.about, Some(Phase::Provision | Phase::Attach));
+                    clue.facts.note(Circumstance::FromController, is_remote);
                     clue.say(message.quote());
                     wording.note.into_iter().for_each(|note| clue.say(Evidence::Note(note.into())));
                 }
@@ -192,8 +183,8 @@ impl<'a> Clues<'a> {
             self.history.sort_by_key(|clue| Reverse(clue.strength));
             if let Some(mut clue) = self.history.into_iter().next() {
                 clue.strength = clue.strength.min(Strength::Faint);
-                clue.say(Evidence::Note(
-                    "a later message shows that this step has since succeeded".into(),
+                clue.say(Evidence::note(
+                    "a later message shows that this step has since succeeded",
                 ));
                 self.current.push(clue);
             }
@@ -226,9 +217,8 @@ impl Clue {
 
     /// Whether Kubernetes or a driver said this.
     pub(crate) fn quotes(&self, words: &str) -> bool {
-        self.evidence
-            .iter()
-            .any(|it| matches!(it, Evidence::Quote { text, .. } if text.contains(words)))
+        let has = |it: &_| matches!(it, Evidence::Quote { text, .. } if text.contains(words));
+        self.evidence.iter().any(has)
     }
 
     pub(crate) fn say(&mut self, evidence: impl Into<Evidence>) {
@@ -239,20 +229,15 @@ impl Clue {
     }
 }
 
-fn clue_for<'c>(
-    clues: &'c mut Vec<Clue>,
-    cause: &'static Cause,
-    strength: Strength,
-) -> &'c mut Clue {
-    let position = clues.iter().position(|clue| clue.cause == cause).unwrap_or_else(|| {
-        clues.push(Clue {
-            cause,
-            variant: None,
-            strength,
-            evidence: Vec::new(),
-            facts: Facts::default(),
-        });
-        clues.len() - 1
+fn volume_in(message: &Message) -> Option<String> {
+    Some(regex!(r#"for volume \\*"([^"\\]+)"#).captures(&message.text)?[1].replace(' ', ""))
+}
+
+fn clue_for<'c>(all: &'c mut Vec<Clue>, cause: &'static Cause, strength: Strength) -> &'c mut Clue {
+    let position = all.iter().position(|clue| clue.cause == cause).unwrap_or_else(|| {
+        let (variant, evidence, facts) = Default::default();
+        all.push(Clue { cause, variant, strength, evidence, facts });
+        all.len() - 1
     });
-    &mut clues[position]
+    &mut all[position]
 }

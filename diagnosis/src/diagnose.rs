@@ -1,7 +1,7 @@
 //! The answer for one object.
 
 use jiff::Timestamp;
-use mountguard_model::{Kind, ObjectRef, PersistentVolumeClaim};
+use mountguard_model::{Kind, ObjectRef};
 
 use crate::cause::Strength;
 use crate::clues::{Clues, Conclusion, STARTING_SECONDS};
@@ -26,8 +26,9 @@ impl Diagnosis {
     }
 }
 
-/// For a pod, a claim, or a ReplicaSet or examine_workload workload that makes its pods itself. The cost
-/// depends on the object's own volumes and messages, and not on the size of the cluster.
+/// For a pod, a claim, or a ReplicaSet or other workload that makes its pods itself.
+///
+/// The cost depends on the object's own volumes and messages, and not on the size of the cluster.
 pub fn diagnose(index: &Index, id: &ObjectRef, now: Timestamp) -> Diagnosis {
     examine(Clues::new(index, Some(now)), id, true)
 }
@@ -41,14 +42,10 @@ pub(crate) fn examine(mut clues: Clues, id: &ObjectRef, is_named: bool) -> Diagn
     let (is_stuck, created) = if let Some(pod) = index.pods.get(id) {
         timeline = Timeline::of(index, pod, clues.now);
         pod::examine(&mut clues, pod, timeline.as_ref());
-        (pod.is_stuck(), pod.metadata.creation_timestamp.get())
+        (pod.is_stuck(), pod.metadata.created())
     } else if id.kind == Kind::PersistentVolumeClaim {
         claim::examine(&mut clues, id);
-        let claim = index.claim(id);
-        (
-            claim.is_some_and(PersistentVolumeClaim::is_stuck),
-            claim.and_then(|it| it.metadata.creation_timestamp.get()),
-        )
+        index.claim(id).map_or((false, None), |claim| (claim.is_stuck(), claim.metadata.created()))
     } else {
         examine_workload(&mut clues, id);
         (false, None)
@@ -86,11 +83,9 @@ fn examine_workload(clues: &mut Clues, id: &ObjectRef) {
         messages.retain(|message| message.reason == "FailedCreate" && workload.lacks_pods());
         // It lasts, where an event expires after an hour.
         let conditions = workload.status.iter().flat_map(|status| &status.conditions);
-        failures.extend(conditions.filter(|it| it.r#type == "ReplicaFailure" && it.is_true()).map(
-            |failure| {
-                Message::new(format!("status of {id}"), format!("FailedCreate {}", failure.message))
-            },
-        ));
+        let failed = conditions.filter(|it| it.r#type == "ReplicaFailure" && it.is_true());
+        let texts = failed.map(|failure| format!("FailedCreate {}", failure.message));
+        failures.extend(texts.map(|text| Message::new(format!("status of {id}"), text)));
         // Each retry differs only in the name that the pod would have had.
         messages.drain(..messages.len().saturating_sub(1));
     }

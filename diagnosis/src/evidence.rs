@@ -3,7 +3,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
-use mountguard_model::Text;
+use mountguard_model::{Node, Text};
 
 use crate::words::excerpt;
 
@@ -41,6 +41,17 @@ impl Message {
 
     pub(crate) fn quote(&self) -> Evidence {
         Evidence::Quote { origin: self.origin.clone(), text: excerpt(&self.text) }
+    }
+}
+
+impl Evidence {
+    pub(crate) fn note(note: impl Into<String>) -> Self {
+        Self::Note(note.into())
+    }
+
+    pub(crate) fn of_unready(node: &Node) -> Option<Self> {
+        let reason = excerpt(&node.unready()?.message);
+        Some(Self::State(format!("node/{} is not ready: {reason}", node.metadata.name)))
     }
 }
 

@@ -78,7 +78,7 @@ pub(crate) enum Circumstance {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     names: BTreeMap<Fact, String>,
-    workload: Option<ObjectRef>,
+    pub workload: Option<ObjectRef>,
     circumstances: BTreeSet<Circumstance>,
 }
 
@@ -92,10 +92,6 @@ impl Facts {
         if !name.is_empty() {
             self.names.entry(fact).or_insert_with(|| name.into());
         }
-    }
-
-    pub(crate) fn workload(&self) -> Option<&ObjectRef> {
-        self.workload.as_ref()
     }
 
     pub(crate) fn offer_workload(&mut self, workload: ObjectRef) {
@@ -133,10 +129,8 @@ impl Facts {
                 self.offer(*fact, &name);
             }
         }
-        self.note(
-            Circumstance::HasRootMismatch,
-            message.contains("fsGroupChangePolicy: OnRootMismatch"),
-        );
+        let has_policy = message.contains("fsGroupChangePolicy: OnRootMismatch");
+        self.note(Circumstance::HasRootMismatch, has_policy);
     }
 
     /// Puts in each name as one shell word, or a word in capitals where it is not known.

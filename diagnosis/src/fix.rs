@@ -68,7 +68,7 @@ impl Step {
         let remedy = self.action.and_then(|(action, fact)| {
             let target = match fact {
                 Fact::Workload => {
-                    let ObjectRef { kind, name, .. } = facts.workload()?;
+                    let ObjectRef { kind, name, .. } = facts.workload.as_ref()?;
                     ObjectRef::new(*kind, facts.get(Fact::Namespace)?, name)
                 }
                 Fact::Attachment => ObjectRef::new(Kind::VolumeAttachment, "", facts.get(fact)?),

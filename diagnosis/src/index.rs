@@ -5,32 +5,13 @@ use std::hash::Hash;
 
 use jiff::Timestamp;
 use mountguard_model::{
-    CsiDriver, CsiNode, Event, Kind, Name, Node, Object, ObjectRef, PersistentVolume,
-    PersistentVolumeClaim, Pod, StorageClass, Text, VolumeAttachment, Workload,
+    Cache, CsiDriver, CsiNode, Event, Kind, Name, Node, Object, ObjectRef, PersistentVolume,
+    PersistentVolumeClaim, Pod, StorageClass, Text, Time, VolumeAttachment, Workload,
 };
 
 use crate::cause::Strength;
 use crate::evidence::Message;
 use crate::sidecar::{Call, Finding};
-
-/// Every kind that a diagnosis reads.
-pub const KINDS: [Kind; 15] = [
-    Kind::Pod,
-    Kind::PersistentVolumeClaim,
-    Kind::Event,
-    Kind::Deployment,
-    Kind::ReplicaSet,
-    Kind::StatefulSet,
-    Kind::DaemonSet,
-    Kind::Job,
-    Kind::CronJob,
-    Kind::PersistentVolume,
-    Kind::VolumeAttachment,
-    Kind::Node,
-    Kind::CSINode,
-    Kind::CSIDriver,
-    Kind::StorageClass,
-];
 
 /// The default one is for files, which may leave out anything.
 #[derive(Debug, Default, PartialEq)]
@@ -74,24 +55,16 @@ pub struct Index {
     latest: Option<Timestamp>,
 }
 
-impl Index {
-    /// For lists or watches of a cluster.
-    pub fn live() -> Self {
-        Self { is_live: true, ..Self::default() }
+impl Cache for Index {
+    fn takes(kind: Kind) -> bool {
+        kind != Kind::Namespace
     }
 
-    /// From now on it means something that an object of this kind is missing.
-    pub fn mark_listed(&mut self, kind: Kind) {
+    fn mark_listed(&mut self, kind: Kind) {
         self.listed.insert(kind);
     }
 
-    /// The latest time that any pod or Event has mentioned, which stands for "now" in a dump.
-    pub fn latest_time(&self) -> Option<Timestamp> {
-        self.latest
-    }
-
-    /// Adds an object, or replaces the one of its name.
-    pub fn apply(&mut self, object: Object) {
+    fn apply(&mut self, object: Object) {
         let name = object.metadata().name.clone();
         match object {
             Object::Pod(pod) => self.add_pod(pod),
@@ -113,7 +86,7 @@ impl Index {
         }
     }
 
-    pub fn remove(&mut self, id: &ObjectRef) {
+    fn remove(&mut self, id: &ObjectRef) {
         match id.kind {
             Kind::Pod => {
                 for (_, claim) in self.pods.remove(id).iter().flat_map(|pod| pod.claims()) {
@@ -143,27 +116,33 @@ impl Index {
         }
     }
 
-    pub fn names(&self, kind: Kind) -> Vec<Name> {
-        fn global<T>(objects: &HashMap<Text, T>) -> Vec<Name> {
-            objects.keys().map(|name| Name::global(name)).collect()
-        }
+    fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = Name> + '_> {
+        let global = |name: &Text| Name::global(name);
+        let of_kind = move |id: &ObjectRef| (id.kind == kind).then(|| id.full_name());
         match kind {
-            Kind::Pod => self.pods.keys().map(ObjectRef::full_name).collect(),
-            Kind::PersistentVolumeClaim => self.claims.keys().map(ObjectRef::full_name).collect(),
-            Kind::Event => self.event_subjects.keys().cloned().collect(),
-            Kind::VolumeAttachment => global(&self.attachment_keys),
-            Kind::PersistentVolume => global(&self.volumes),
-            Kind::StorageClass => global(&self.classes),
-            Kind::Node => global(&self.nodes),
-            Kind::CSINode => global(&self.csi_nodes),
-            Kind::CSIDriver => global(&self.drivers),
-            _ => self
-                .workloads
-                .keys()
-                .filter(|id| id.kind == kind)
-                .map(ObjectRef::full_name)
-                .collect(),
+            Kind::Pod => Box::new(self.pods.keys().filter_map(of_kind)),
+            Kind::PersistentVolumeClaim => Box::new(self.claims.keys().filter_map(of_kind)),
+            Kind::Event => Box::new(self.event_subjects.keys().cloned()),
+            Kind::VolumeAttachment => Box::new(self.attachment_keys.keys().map(global)),
+            Kind::PersistentVolume => Box::new(self.volumes.keys().map(global)),
+            Kind::StorageClass => Box::new(self.classes.keys().map(global)),
+            Kind::Node => Box::new(self.nodes.keys().map(global)),
+            Kind::CSINode => Box::new(self.csi_nodes.keys().map(global)),
+            Kind::CSIDriver => Box::new(self.drivers.keys().map(global)),
+            _ => Box::new(self.workloads.keys().filter_map(of_kind)),
         }
+    }
+}
+
+impl Index {
+    /// For lists or watches of a cluster.
+    pub fn live() -> Self {
+        Self { is_live: true, ..Self::default() }
+    }
+
+    /// The latest time that any pod or Event has mentioned, which stands for "now" in a dump.
+    pub fn latest_time(&self) -> Option<Timestamp> {
+        self.latest
     }
 
     pub(crate) fn add_pod(&mut self, pod: Box<Pod>) {
@@ -188,7 +167,7 @@ impl Index {
         let namespace =
             if about.namespace.is_empty() { &metadata.namespace } else { &about.namespace };
         let first = [event.first_timestamp, event.event_time, metadata.creation_timestamp];
-        let first = first.into_iter().find_map(|time| time.get());
+        let first = first.into_iter().find_map(Time::get);
         let last = event.series.last_observed_time.get().or(event.last_timestamp.get()).or(first);
         self.latest = self.latest.max(last);
 

@@ -4,7 +4,7 @@
 //! watches, lists or files ──> Index ──> clues ──> Diagnosis: causes, evidence and remedies
 //! ```
 //!
-//! [`diagnose`] answers for one object, and looks only at what that object leads to. A [`Report`]
+//! [`diagnose()`] answers for one object, and looks only at what that object leads to. A [`Report`]
 //! answers for everything that is stuck. Nothing here reads a clock, a file or the network.
 #![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
@@ -36,7 +36,7 @@ pub use self::clues::{Conclusion, Confidence};
 pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::evidence::Evidence;
 pub use self::fix::Fix;
-pub use self::index::{Index, KINDS};
+pub use self::index::Index;
 pub use self::paste::Pastes;
 pub use self::report::{NotFound, Report, Scope};
 pub use self::table::causes;

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Captures;
 use regex::bytes::{RegexSet, RegexSetBuilder};
 
@@ -67,13 +68,9 @@ struct Matcher {
 }
 
 static MATCHER: LazyLock<Matcher> = LazyLock::new(|| {
-    let of_wordings = wordings()
-        .flat_map(|(_, wording)| [Some(wording.pattern), wording.within, wording.unless])
-        .flatten();
-    let mut patterns: Vec<_> =
-        of_wordings.chain(PHASES.iter().flat_map(|phase| [phase.1, phase.2])).collect();
-    patterns.sort_unstable();
-    patterns.dedup();
+    let of_wordings = wordings().flat_map(|(_, it)| [Some(it.pattern), it.within, it.unless]);
+    let of_phases = PHASES.iter().flat_map(|phase| [phase.1, phase.2]);
+    let patterns = of_wordings.flatten().chain(of_phases).sorted().dedup().collect_vec();
     let expand = |pattern: &&str| {
         pattern.replace([' ', '\n'], "").replace("<q>", QUOTED).replace("<id>", NAME)
     };
@@ -103,9 +100,7 @@ pub(crate) fn match_message(message: &str) -> Match {
         has(wording.pattern) && wording.within.is_none_or(has) && !wording.unless.is_some_and(has)
     };
     Match {
-        wording: wordings()
-            .filter(|(_, wording)| fits(wording))
-            .min_by_key(|(_, wording)| Reverse(wording.strength)),
+        wording: wordings().filter(|(_, it)| fits(it)).min_by_key(|(_, it)| Reverse(it.strength)),
         about: PHASES.iter().find(|(_, about, _)| has(about)).map(|(phase, ..)| *phase),
         ends: PHASES.iter().find(|(.., ends)| has(ends)).map(|(phase, ..)| *phase),
     }

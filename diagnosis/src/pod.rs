@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use mountguard_model::{
     ClaimPhase, Kind, NodeSelectorTerm, ObjectRef, PersistentVolume, PersistentVolumeClaim, Pod,
     Requirement, Strategy,
@@ -22,7 +23,7 @@ use crate::table::mount::{CALL_TIMEOUT, DRIVER_NOT_REGISTERED, WRONG_DEVICE};
 use crate::table::node::{SICK_NODE, UNKNOWN};
 use crate::table::provision::VOLUME_ZONE_CONFLICT;
 use crate::timeline::{self, Timeline};
-use crate::words::excerpt;
+
 use crate::{claim, holder};
 
 /// An attach that has taken longer than this is not just slow.
@@ -69,27 +70,20 @@ pub(crate) fn findings<'a>(index: &'a Index, pod: &'a Pod) -> impl Iterator<Item
 
 fn note_facts(clues: &mut Clues, pod: &Pod) {
     let (index, facts) = (clues.index, &mut clues.facts);
-    let (context, is_pasted) = (pod.security_context(), index.pasted.contains(&pod.id()));
+    let is_pasted = index.pasted.contains(&pod.id());
     facts.offer(Fact::Namespace, &pod.metadata.namespace);
     facts.offer(Fact::Pod, &pod.metadata.name);
     facts.offer(Fact::Node, &pod.spec.node_name);
     facts.note(Circumstance::HasObjects, !is_pasted);
     facts.note(Circumstance::IsUnscheduled, !is_pasted && pod.node().is_none());
-    facts.note(
-        Circumstance::HasRootMismatch,
-        context.fs_group_change_policy.as_deref() == Some("OnRootMismatch"),
-    );
-    facts.note(
-        Circumstance::HasMountOption,
-        context.se_linux_change_policy.as_deref() == Some("MountOption"),
-    );
+    facts.note(Circumstance::HasRootMismatch, pod.has_on_root_mismatch());
+    let selinux = pod.security_context().se_linux_change_policy;
+    facts.note(Circumstance::HasMountOption, selinux.is_some_and(|it| it == "MountOption"));
     if let Some(workload) = index.workload_of(pod).or_else(|| (!is_pasted).then(|| pod.id())) {
         let strategy = index.workloads.get(&workload).map(|it| &it.spec.strategy);
         facts.note(Circumstance::HasRecreate, strategy.is_some_and(Strategy::is_recreate));
-        facts.note(
-            Circumstance::IsBarePod,
-            matches!(workload.kind, Kind::Pod | Kind::Job | Kind::CronJob),
-        );
+        let is_bare = matches!(workload.kind, Kind::Pod | Kind::Job | Kind::CronJob);
+        facts.note(Circumstance::IsBarePod, is_bare);
         facts.offer_workload(workload);
     }
 }
@@ -104,15 +98,9 @@ fn read_messages(clues: &mut Clues, pod: &Pod) {
         messages.retain(|message| message.reason != "FailedScheduling");
     }
     let refusal = refusal.map(|it| format!("Unschedulable: {}", it.message));
-    let waits = pod
-        .waiting()
-        .filter(|it| !it.message.is_empty())
-        .map(|it| format!("{}: {}", it.reason, it.message));
-    let status: Vec<_> = refusal
-        .into_iter()
-        .chain(waits)
-        .map(|text| Message::new(format!("status of {id}"), text))
-        .collect();
+    let waits = pod.waiting().filter(|it| !it.message.is_empty());
+    let texts = refusal.into_iter().chain(waits.map(|it| format!("{}: {}", it.reason, it.message)));
+    let status: Vec<_> = texts.map(|text| Message::new(format!("status of {id}"), text)).collect();
     messages.extend(&status);
 
     let is_pasted = index.pasted.contains(&id);
@@ -127,9 +115,8 @@ fn read_messages(clues: &mut Clues, pod: &Pod) {
         Phase::Elect | Phase::Class | Phase::Provision => false,
     });
     if clues.is_empty() && pod.is_stuck() {
-        let complaint = messages
-            .iter()
-            .rfind(|it| it.text.starts_with("Warning") && it.reason != "FailedScheduling");
+        let mut warnings = messages.iter().filter(|it| it.text.starts_with("Warning"));
+        let complaint = warnings.rfind(|it| it.reason != "FailedScheduling");
         if let Some(message) = status.last().or(complaint.copied()) {
             clues.add(&UNKNOWN, Strength::Bare, message.quote());
         }
@@ -150,11 +137,8 @@ fn duplicate_claims(clues: &mut Clues, pod: &Pod) {
     let mut seen = HashSet::new();
     for (_, claim) in pod.claims().filter(|_| pod.node().is_some()) {
         if !seen.insert(claim.clone()) {
-            clues.add(
-                &DUPLICATE_CLAIM,
-                Strength::Likely,
-                format!("{} lists {claim} more than once under volumes", pod.id()),
-            );
+            let evidence = format!("{} lists {claim} more than once under volumes", pod.id());
+            clues.add(&DUPLICATE_CLAIM, Strength::Likely, evidence);
         }
     }
 }
@@ -193,14 +177,10 @@ fn bound(clues: &mut Clues, pod: &Pod, claim: &PersistentVolumeClaim) {
     if !is_contested {
         attachment(clues, pod, name, driver);
     }
-
     for call in index.calls_for(claim).iter().filter(|call| timeline::is_for(call, pod)) {
         if let Some(evidence) = claim::read_call(clues, call) {
-            let stuck = if call.method == Method::ControllerPublishVolume {
-                &ATTACH_STUCK
-            } else {
-                &CALL_TIMEOUT
-            };
+            let is_attach = call.method == Method::ControllerPublishVolume;
+            let stuck = if is_attach { &ATTACH_STUCK } else { &CALL_TIMEOUT };
             clues.add(stuck, Strength::Likely, evidence).facts.offer(Fact::Volume, name);
         }
     }
@@ -226,11 +206,9 @@ fn place_of(volume: &PersistentVolume) -> String {
     let rule = |Requirement { key, operator, values }: &_| {
         format!("{key} {operator} ({})", values.join(", "))
     };
-    let term = |term: &NodeSelectorTerm| {
-        Vec::from_iter(term.match_expressions.iter().map(rule)).join(" and ")
-    };
+    let term = |term: &NodeSelectorTerm| term.match_expressions.iter().map(rule).join(" and ");
     let terms = volume.spec.node_affinity.required.iter().flat_map(|it| &it.node_selector_terms);
-    Vec::from_iter(terms.map(term)).join(", or ")
+    terms.map(term).join(", or ")
 }
 
 fn attachment(clues: &mut Clues, pod: &Pod, volume: &str, driver: Option<&str>) {
@@ -239,15 +217,12 @@ fn attachment(clues: &mut Clues, pod: &Pod, volume: &str, driver: Option<&str>) 
         let scheduled = pod.condition("PodScheduled").and_then(|it| it.last_transition_time.get());
         if let Some(strength) = index.absence(Kind::VolumeAttachment)
             && driver.and_then(|driver| index.attaches(driver)) == Some(true)
-            && clues.has_lasted(scheduled.or(pod.metadata.creation_timestamp.get()), ATTACH_SECONDS)
+            && clues.has_lasted(scheduled.or(pod.metadata.created()), ATTACH_SECONDS)
         {
             let evidence = format!("there is no VolumeAttachment of pv/{volume} for node {node}");
             let clue = clues.add(&ATTACH_NOT_STARTED, strength.min(Strength::Vague), evidence);
-            if index
-                .nodes
-                .get(node)
-                .is_some_and(|it| it.metadata.annotations.get(CONTROLLER_ATTACHES).is_none())
-            {
+            let annotations = index.nodes.get(node).map(|it| &it.metadata.annotations);
+            if annotations.is_some_and(|it| it.get(CONTROLLER_ATTACHES).is_none()) {
                 clue.say(format!(
                     "node/{node} lacks the annotation controller-managed-attach-detach"
                 ));
@@ -266,23 +241,17 @@ fn attachment(clues: &mut Clues, pod: &Pod, volume: &str, driver: Option<&str>) 
         clues.read(&[&message], |_, _| false);
         clues.add(&UNKNOWN, Strength::Bare, message.quote());
     } else {
-        let is_overdue =
-            clues.has_lasted(attachment.metadata.creation_timestamp.get(), ATTACH_SECONDS);
+        let is_overdue = clues.has_lasted(attachment.metadata.created(), ATTACH_SECONDS);
         let strength = if is_overdue { Strength::Likely } else { Strength::Faint };
-        clues.add(
-            &ATTACH_STUCK,
-            strength,
-            format!("{id} is not attached, and {} has reported no error", attachment.spec.attacher),
-        );
+        let evidence =
+            format!("{id} is not attached, and {} has reported no error", attachment.spec.attacher);
+        clues.add(&ATTACH_STUCK, strength, evidence);
     }
 }
 
 /// Drivers say "volume not found" when it is the machine that they cannot find.
 fn which_is_missing(clues: &mut Clues, node: &str, registered: &str) {
-    let Some(provider_id) = clues.index.nodes.get(node).map(|node| node.spec.provider_id.as_str())
-    else {
-        return;
-    };
+    let provider_id = clues.index.nodes.get(node).map_or("", |node| &node.spec.provider_id);
     let machine = |id: &str| id.rsplit('/').next().unwrap_or(id).to_ascii_lowercase();
     let (ours, theirs) = (machine(provider_id), machine(registered));
     // Many drivers register an ID of another sort, such as the node's name.
@@ -312,8 +281,7 @@ fn which_is_missing(clues: &mut Clues, node: &str, registered: &str) {
 fn node(clues: &mut Clues, pod: &Pod) {
     let (index, name) = (clues.index, &pod.spec.node_name);
     if let Some(node) = index.nodes.get(name) {
-        if let Some(ready) = node.unready() {
-            let evidence = format!("node/{name} is not ready: {}", excerpt(&ready.message));
+        if let Some(evidence) = Evidence::of_unready(node) {
             clues.add(&SICK_NODE, Strength::Likely, evidence);
         }
         if node.status.conditions.iter().any(|it| it.r#type == "DiskPressure" && it.is_true()) {
@@ -327,19 +295,16 @@ fn node(clues: &mut Clues, pod: &Pod) {
 }
 
 fn report_finding(clues: &mut Clues, finding: &Finding) {
+    use FindingKind::{DeviceNameConflict, DeviceNameReused, DeviceShared, WrongDevice};
     let (blamed, strength) = match (finding.kind, finding.severity) {
-        (FindingKind::WrongDevice | FindingKind::DeviceShared, _)
-        | (FindingKind::DeviceNameConflict, Severity::Critical) => (&WRONG_DEVICE, Strength::Exact),
-        (FindingKind::DeviceNameConflict, _) => (&DEVICE_NAME_IN_USE, Strength::Likely),
-        (FindingKind::DeviceNameReused, Severity::Warning) => {
-            (&DEVICE_NAME_IN_USE, Strength::Faint)
+        (WrongDevice | DeviceShared, _) | (DeviceNameConflict, Severity::Critical) => {
+            (&WRONG_DEVICE, Strength::Exact)
         }
+        (DeviceNameConflict, _) => (&DEVICE_NAME_IN_USE, Strength::Likely),
+        (DeviceNameReused, Severity::Warning) => (&DEVICE_NAME_IN_USE, Strength::Faint),
         (FindingKind::NodeExhausted, _) => {
-            let message = Message::new(
-                "sidecar",
-                format!("{} {}", finding.summary, finding.evidence.join(", ")),
-            );
-            return clues.read(&[&message], |_, _| false);
+            let text = format!("{} {}", finding.summary, finding.evidence.join(", "));
+            return clues.read(&[&Message::new("sidecar", text)], |_, _| false);
         }
         _ => return,
     };

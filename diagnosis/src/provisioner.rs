@@ -34,11 +34,8 @@ impl Candidate<'_> {
 /// The likeliest first.
 pub fn candidates<'a>(pods: &'a [Pod], driver: &str) -> Vec<Candidate<'a>> {
     let of = |pod: &'a Pod| {
-        containers(pod).map(move |container| Candidate {
-            pod,
-            container,
-            resemblance: resemblance(pod, driver),
-        })
+        let resemblance = resemblance(pod, driver);
+        containers(pod).map(move |container| Candidate { pod, container, resemblance })
     };
     let mut candidates: Vec<_> = pods.iter().flat_map(of).collect();
     candidates.sort_by_key(|it| (Reverse(it.resemblance), it.pod.id()));
@@ -74,9 +71,8 @@ pub fn containers(pod: &Pod) -> impl Iterator<Item = &str> {
 fn resemblance(pod: &Pod, driver: &str) -> usize {
     let images = pod.spec.containers.iter().map(|container| &container.image);
     let names: Vec<_> = images.chain([&pod.metadata.name, &pod.metadata.namespace]).collect();
-    let words = driver
-        .split(['.', '/', '-'])
-        .filter(|word| !word.is_empty() && !COMMON_WORDS.contains(word));
+    let is_telling = |word: &&str| !word.is_empty() && !COMMON_WORDS.contains(word);
+    let words = driver.split(['.', '/', '-']).filter(is_telling);
     words.filter(|word| names.iter().any(|name| name.contains(word))).count()
 }
 
@@ -95,11 +91,9 @@ fn lines_about(
         };
         logs.iter().map(last_of).collect()
     };
-    let (name, uid) =
-        (format!("\"{}/{}\"", claim.metadata.namespace, claim.metadata.name), &claim.metadata.uid);
+    let (name, uid) = (format!("\"{}\"", claim.metadata.full_name()), &*claim.metadata.uid);
     let about_claim =
-        lines_where(&|line| line.contains(&name) || !uid.is_empty() && line.contains(uid.as_str()))
-            .concat();
+        lines_where(&|line| line.contains(&name) || !uid.is_empty() && line.contains(uid)).concat();
     if !about_claim.is_empty() {
         return about_claim;
     }

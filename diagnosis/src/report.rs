@@ -57,12 +57,9 @@ impl Scope {
                 return false;
             }
             if !self.targets.is_empty() {
-                let owners = pod
-                    .into_iter()
-                    .flat_map(|pod| [pod.metadata.owner(), index.workload_of(pod)])
-                    .flatten();
-                return self.names(id) || self.names(&index.top_of(id)) || { owners }
-                    .any(|owner| self.names(&owner));
+                let owners = pod.map(|pod| [pod.metadata.owner(), index.workload_of(pod)]);
+                let mut above = owners.into_iter().flatten().flatten().chain([index.top_of(id)]);
+                return self.names(id) || above.any(|owner| self.names(&owner));
             }
             match (pod, claim, workload) {
                 (Some(pod), ..) if index.pasted.contains(*id) => {
@@ -115,7 +112,7 @@ impl Report {
 
         let unattributed: Vec<_> = index.unattributed.iter().collect();
         // Text that names no object is about the only one that there is.
-        let is_only = subjects.len() == 1;
+        let is_alone = subjects.len() == 1;
         let first_clues = |namespace: &str, reads_unattributed| {
             let mut clues = Clues::new(index, now);
             clues.facts.offer(Fact::Namespace, namespace);
@@ -125,11 +122,11 @@ impl Report {
         };
         let mut diagnoses = Diagnoses::new();
         for id in subjects {
-            let diagnosis =
-                examine(first_clues(&id.namespace, is_only), id, !scope.targets.is_empty());
+            let found =
+                examine(first_clues(&id.namespace, is_alone), id, !scope.targets.is_empty());
             let entry = diagnoses.entry(Some(index.top_of(id))).or_default();
-            if diagnosis.strength() >= entry.strength() {
-                *entry = diagnosis;
+            if found.strength() >= entry.strength() {
+                *entry = found;
             }
         }
         if scope.targets.is_empty() {
@@ -138,7 +135,7 @@ impl Report {
         let has_answer = diagnoses.values().any(|diagnosis| !diagnosis.causes.is_empty());
         let has_no_objects =
             index.listed.is_empty() && (index.pods.is_empty() || !index.messages.is_empty());
-        if !unattributed.is_empty() && !is_only || has_no_objects && !has_answer {
+        if !unattributed.is_empty() && !is_alone || has_no_objects && !has_answer {
             let clues = first_clues("", true);
             if !clues.is_empty() || has_no_objects && !has_answer {
                 let about = scope.targets.first().cloned().filter(|_| is_only_text);

@@ -14,7 +14,7 @@ use crate::facts::Fact;
 use crate::index::Index;
 use crate::table::node::{SICK_NODE, UNKNOWN};
 use crate::table::{attach, claim, provision, start};
-use crate::words::{count, excerpt};
+use crate::words::count;
 
 const MIN_PODS: usize = 3;
 
@@ -35,16 +35,14 @@ pub(crate) fn gather(
     diagnoses: &mut Diagnoses,
 ) {
     let is_suspect = |pod: &Pod| {
-        let conclusion = diagnoses.get(&Some(pod.id())).map(|diagnosis| diagnosis.causes.first());
+        let first = diagnoses.get(&Some(pod.id())).map(|diagnosis| diagnosis.causes.first());
         is_in_scope(&pod.id())
-            && conclusion.is_none_or(|conclusion| {
-                conclusion.is_some_and(|conclusion| !follows_the_pod(conclusion.cause))
-            })
+            && first.is_none_or(|first| first.is_some_and(|it| !follows_the_pod(it.cause)))
     };
     for node in find(index, is_suspect) {
         let id = ObjectRef::new(Kind::Node, "", node.name);
-        let diagnosis = absorb(Clues::new(index, now), node, diagnoses);
-        diagnoses.insert(Some(id), diagnosis);
+        let answer = absorb(Clues::new(index, now), node, diagnoses);
+        diagnoses.insert(Some(id), answer);
     }
 }
 
@@ -54,7 +52,7 @@ fn absorb(mut clues: Clues, node: SickNode, diagnoses: &mut Diagnoses) -> Diagno
     let is_sure = |diagnosis: &Diagnosis| diagnosis.strength() >= Some(Strength::Likely);
     // A dump does not say when it was taken, so its newest pods may be stuck or just starting.
     let may_be_starting = |pod: &&&Pod| {
-        let created = pod.metadata.creation_timestamp.get();
+        let created = pod.metadata.created();
         pod.is_stuck()
             && created.is_some()
             && !clues.has_lasted(created, STARTING_SECONDS)
@@ -62,11 +60,8 @@ fn absorb(mut clues: Clues, node: SickNode, diagnoses: &mut Diagnoses) -> Diagno
     };
     let starting = pods.iter().filter(may_be_starting).count();
     let is_proven = pods.len() - starting >= MIN_PODS;
-    evidence.extend((!is_proven).then(|| {
-        Evidence::Note(format!(
-            "{starting} of them may only be starting, for all that the input shows"
-        ))
-    }));
+    let doubt = format!("{starting} of them may only be starting, for all that the input shows");
+    evidence.extend((!is_proven).then_some(Evidence::Note(doubt)));
 
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for pod in &pods {
@@ -128,7 +123,7 @@ fn find<'a>(index: &'a Index, is_suspect: impl Fn(&Pod) -> bool) -> Vec<SickNode
     }
 
     let judge = |(name, pods): (&'a str, Vec<&'a Pod>)| {
-        let unready = index.nodes.get(name).and_then(|node| node.unready());
+        let unready = index.nodes.get(name).and_then(|node| Evidence::of_unready(node));
         let runs_elsewhere =
             |pod: &&'a Pod| health[&(family(pod), None)] > health[&(family(pod), Some(name))];
         let mut failing: Vec<_> =
@@ -141,15 +136,11 @@ fn find<'a>(index: &'a Index, is_suspect: impl Fn(&Pod) -> bool) -> Vec<SickNode
         if failing.len() < MIN_PODS || (with_siblings * 2 <= failing.len() && unready.is_none()) {
             return None;
         }
-        let mut evidence = vec![format!(
-            "{} of {} on {name} are failing, and {with_siblings} of those have siblings that run on other nodes",
-            failing.len(),
-            count(pods.len(), "pod"), ).into()];
-        evidence.extend(
-            unready.map(|ready| {
-                format!("node/{name} is not ready: {}", excerpt(&ready.message)).into()
-            }),
-        );
+        let share =
+            format!("{} of {} on {name} are failing", failing.len(), count(pods.len(), "pod"));
+        let siblings = format!("{with_siblings} of those have siblings that run on other nodes");
+        let evidence =
+            [format!("{share}, and {siblings}").into()].into_iter().chain(unready).collect();
         failing.sort_by_key(|pod| pod.id());
         Some(SickNode { name, pods: failing, evidence })
     };
@@ -160,8 +151,6 @@ fn find<'a>(index: &'a Index, is_suspect: impl Fn(&Pod) -> bool) -> Vec<SickNode
 fn family(pod: &Pod) -> (&str, &str) {
     let name = pod.metadata.name.as_str();
     let owner = pod.metadata.owner_references.first().map(|owner| owner.name.as_str());
-    (
-        &pod.metadata.namespace,
-        owner.unwrap_or_else(|| name.rsplit_once('-').map_or(name, |(stem, _)| stem)),
-    )
+    let stem = name.rsplit_once('-').map_or(name, |(stem, _)| stem);
+    (&pod.metadata.namespace, owner.unwrap_or(stem))
 }

@@ -15,8 +15,6 @@ pub(crate) mod start;
 use crate::cause::Cause;
 
 pub fn causes() -> impl Iterator<Item = &'static Cause> {
-    [claim::ALL, provision::ALL, attach::ALL, mount::ALL, start::ALL, node::ALL]
-        .into_iter()
-        .flatten()
-        .copied()
+    let stages = [claim::ALL, provision::ALL, attach::ALL, mount::ALL, start::ALL, node::ALL];
+    stages.into_iter().flatten().copied()
 }

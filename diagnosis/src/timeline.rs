@@ -4,7 +4,7 @@
 //! pod's sandbox. Without a sidecar that gap starts at the attach, and so takes in the mount calls.
 
 use jiff::{SignedDuration, Timestamp};
-use mountguard_model::{AccessMode, PersistentVolumeClaim, Pod};
+use mountguard_model::{AccessMode, PersistentVolume, PersistentVolumeClaim, Pod};
 use serde::Serialize;
 
 use crate::cause::Strength;
@@ -75,7 +75,7 @@ pub(crate) fn is_for(call: &Call, pod: &Pod) -> bool {
         return call.pod_uid == pod.metadata.uid;
     }
     Interval::of(call).is_some_and(|Interval(start, end)| {
-        end.is_none_or(|end| Some(end) >= pod.metadata.creation_timestamp.get())
+        end.is_none_or(|end| Some(end) >= pod.metadata.created())
             && pod.started().is_none_or(|started| start.as_second() <= started.as_second())
     })
 }
@@ -83,7 +83,7 @@ pub(crate) fn is_for(call: &Call, pod: &Pod) -> bool {
 impl Timeline {
     /// None where the times are unknown, or have been overwritten by a restart.
     pub(crate) fn of(index: &Index, pod: &Pod, now: Option<Timestamp>) -> Option<Self> {
-        let (created, now) = (pod.metadata.creation_timestamp.get()?, now?);
+        let (created, now) = (pod.metadata.created()?, now?);
         if pod.container_statuses().any(|container| container.restart_count > 0) {
             return None;
         }
@@ -100,11 +100,8 @@ impl Timeline {
         let scheduled = pod.node().map(|_| time_of("PodScheduled").unwrap_or(created));
         // The condition can lag behind the image pull, so an earlier event is closer.
         let past_events = events.iter().filter(|event| PAST_THE_VOLUMES.contains(&&*event.reason));
-        let mounted = past_events
-            .filter_map(|event| event.first)
-            .chain(time_of("PodReadyToStartContainers"))
-            .chain(pod.started())
-            .min();
+        let milestones = time_of("PodReadyToStartContainers").into_iter().chain(pod.started());
+        let mounted = past_events.filter_map(|event| event.first).chain(milestones).min();
 
         let mut spans = Vec::new();
         let mut add = |stage, interval: Option<Interval>, estimate| {
@@ -117,11 +114,9 @@ impl Timeline {
             }));
         };
         add(Stage::Schedule, Some(Interval(created, scheduled)), false);
-        add(
-            Stage::Provision,
-            calls(Method::CreateVolume).or_else(|| provisioning(index, &claims, created)),
-            false,
-        );
+        let provision =
+            calls(Method::CreateVolume).or_else(|| provisioning(index, &claims, created));
+        add(Stage::Provision, provision, false);
         let Some(scheduled) = scheduled else { return Some(Self(spans)) };
 
         let attach = match calls(Method::ControllerPublishVolume) {
@@ -134,9 +129,8 @@ impl Timeline {
         add(Stage::Publish, publish, false);
 
         let is_walked = is_walked(index, pod);
-        let failures = events
-            .iter()
-            .filter(|it| it.reason == "FailedMount" && !it.text.contains("unmounted volumes="));
+        let failures = events.iter().filter(|it| it.reason == "FailedMount");
+        let failures = failures.filter(|it| !it.text.contains("unmounted volumes="));
         let last_failure = failures.map(|it| it.last.unwrap_or(now)).max();
         if stage.is_some() || publish.is_some() {
             let published = publish
@@ -157,11 +151,8 @@ impl Timeline {
             // With no trace of an attach, the wait could as well be that.
             let is_attached =
                 attach.is_some() || claims.iter().all(|claim| needs_no_attach(index, claim));
-            let gap = if is_walked && is_attached && last_failure.is_none() {
-                Stage::Ownership
-            } else {
-                Stage::Mount
-            };
+            let is_walk = is_walked && is_attached && last_failure.is_none();
+            let gap = if is_walk { Stage::Ownership } else { Stage::Mount };
             let attached = attach.map_or(Some(scheduled), |Interval(_, end)| end);
             add(gap, attached.map(|end| Interval(end, mounted)), true);
         }
@@ -177,8 +168,7 @@ impl Timeline {
             return;
         }
         let Some(walk) = self.0.iter().find(|span| span.stage == Stage::Ownership) else { return };
-        let may_walk =
-            pod.security_context().fs_group_change_policy.as_deref() != Some("OnRootMismatch");
+        let may_walk = !pod.has_on_root_mismatch();
         let strength = match (walk.estimate, walk.duration.as_secs()) {
             (false, BEYOND_DOUBT..) => Strength::Exact,
             (false, SLOW_WHEN_MEASURED..) => Strength::Likely,
@@ -193,20 +183,11 @@ impl Timeline {
         } else {
             "the driver had mounted its volumes"
         };
-        let what = if walk.finished {
-            format!("got its sandbox {time} after")
-        } else {
-            format!("has no sandbox {time} after")
-        };
-        let clue = clues.add(
-            &FSGROUP_SLOW,
-            strength,
-            format!("the pod has fsGroup {group}, and {what} {since}"),
-        );
+        let what = if walk.finished { "got its sandbox" } else { "has no sandbox" };
+        let evidence = format!("the pod has fsGroup {group}, and {what} {time} after {since}");
+        let clue = clues.add(&FSGROUP_SLOW, strength, evidence);
         if walk.estimate {
-            clue.say(
-                Evidence::Note("that is an estimate. Without a sidecar it includes the driver's mount calls, and once events have expired the attach too".into()),
-            );
+            clue.say(Evidence::note("that is an estimate. Without a sidecar it includes the driver's mount calls, and once events have expired the attach too"));
         }
     }
 }
@@ -218,11 +199,11 @@ fn provisioning(
     created: Timestamp,
 ) -> Option<Interval> {
     let waits = claims.iter().filter_map(|claim| {
-        let start = claim.metadata.creation_timestamp.get()?.max(created);
+        let start = claim.metadata.created()?.max(created);
         if claim.is_stuck() {
             return Some(Interval(start, None));
         }
-        let made = index.volumes.get(&claim.spec.volume_name)?.metadata.creation_timestamp.get()?;
+        let made = index.volumes.get(&claim.spec.volume_name)?.metadata.created()?;
         (made > start).then_some(Interval(start, Some(made)))
     });
     waits.reduce(Interval::join)
@@ -249,10 +230,9 @@ fn attaching(
         return Some(Interval(scheduled, None));
     }
     // Events expire, and a volume that was on the node already has none. Its attachment remains.
-    let own = claims
-        .iter()
-        .filter_map(|claim| index.attachment(&claim.spec.volume_name, &pod.spec.node_name));
-    let asked = own.filter_map(|attachment| attachment.metadata.creation_timestamp.get()).max();
+    let own =
+        claims.iter().filter_map(|it| index.attachment(&it.spec.volume_name, &pod.spec.node_name));
+    let asked = own.filter_map(|attachment| attachment.metadata.created()).max();
     let end = succeeded.or(asked.filter(|_| failed.is_none()))?;
     Some(Interval(scheduled, Some(end.max(scheduled))))
 }
@@ -266,20 +246,18 @@ fn needs_no_attach(index: &Index, claim: &PersistentVolumeClaim) -> bool {
 
 /// Whether the kubelet applies fsGroup to any of the pod's claims. What is unknown counts as yes.
 fn is_walked(index: &Index, pod: &Pod) -> bool {
-    let mut writable = pod.claims().filter(|(volume, _)| {
-        !volume.persistent_volume_claim.as_ref().is_some_and(|it| it.read_only)
-    });
+    let is_read_write_once =
+        |it: &_| matches!(it, AccessMode::ReadWriteOnce | AccessMode::ReadWriteOncePod);
+    let takes_fs_group = |PersistentVolume { spec, .. }: &_| {
+        let driver = spec.csi.as_ref().and_then(|csi| index.drivers.get(&csi.driver));
+        match driver.map(|driver| driver.spec.fs_group_policy.as_str()) {
+            _ if spec.volume_mode == "Block" => false,
+            Some("None") => false,
+            Some("File") => true,
+            _ => spec.access_modes.iter().any(is_read_write_once),
+        }
+    };
+    let mut writable = pod.claims().filter(|(volume, _)| volume.is_writable());
     pod.security_context().fs_group.is_some()
-        && writable.any(|(_, claim)| {
-            let Some(volume) = index.volume_of(&claim) else { return true };
-            let driver = volume.spec.csi.as_ref().and_then(|csi| index.drivers.get(&csi.driver));
-            volume.spec.volume_mode != "Block"
-                && match driver.map(|driver| driver.spec.fs_group_policy.as_str()) {
-                    Some("None") => false,
-                    Some("File") => true,
-                    _ => volume.spec.access_modes.iter().any(|mode| {
-                        matches!(mode, AccessMode::ReadWriteOnce | AccessMode::ReadWriteOncePod)
-                    }),
-                }
-        })
+        && writable.any(|(_, claim)| index.volume_of(&claim).is_none_or(takes_fs_group))
 }

@@ -23,19 +23,23 @@ pub enum Kind {
     Job,
     CronJob,
     Namespace,
-    Node,
     PersistentVolume,
-    StorageClass,
     VolumeAttachment,
+    Node,
     CSINode,
     CSIDriver,
+    StorageClass,
 }
 
 impl Kind {
+    pub fn all() -> impl Iterator<Item = Self> {
+        Self::VARIANTS.iter().copied()
+    }
+
     /// Takes any spelling that kubectl does: `Pod`, `pods`, `po`, `deployment.apps`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.split('.').next()?;
-        Self::VARIANTS.iter().copied().find(|kind| {
+        Self::all().find(|kind| {
             let (_, plural, short) = kind.names();
             [kind.name(), plural, short].iter().any(|name| text.eq_ignore_ascii_case(name))
         })

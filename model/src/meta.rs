@@ -1,5 +1,6 @@
 //! What objects of every kind have.
 
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 
 use crate::fields::{Text, Time, fields};
@@ -34,6 +35,10 @@ impl ObjectMeta {
 
     pub fn id(&self, kind: Kind) -> ObjectRef {
         ObjectRef::new(kind, &self.namespace, &self.name)
+    }
+
+    pub fn created(&self) -> Option<Timestamp> {
+        self.creation_timestamp.get()
     }
 
     pub fn is_terminating(&self) -> bool {
@@ -86,7 +91,6 @@ pub fn is_object_name(text: &str) -> bool {
 /// For a flag that names a namespace.
 pub fn parse_namespace(text: &str) -> Result<String, &'static str> {
     let is_valid = is_object_name(text) && text.len() <= 63 && !text.contains('.');
-    is_valid
-        .then(|| text.to_owned())
-        .ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
+    let valid = is_valid.then(|| text.to_owned());
+    valid.ok_or("a namespace has up to 63 lower-case letters, digits and dashes")
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 
 use crate::event::Event;
-use crate::kind::Kind;
+use crate::kind::{Kind, Name, ObjectRef};
 use crate::meta::{ObjectMeta, PartialObject};
 use crate::node::Node;
 use crate::pod::Pod;
@@ -12,57 +12,57 @@ use crate::storage::{
 };
 use crate::workload::Workload;
 
-#[derive(Clone, Debug)]
-pub enum Object {
-    Pod(Box<Pod>),
-    Claim(Box<PersistentVolumeClaim>),
-    Event(Box<Event>),
-    Workload(Box<Workload>),
-    Namespace(Box<PartialObject>),
-    Node(Box<Node>),
-    Volume(Box<PersistentVolume>),
-    Class(Box<StorageClass>),
-    Attachment(Box<VolumeAttachment>),
-    CsiNode(Box<CsiNode>),
-    CsiDriver(Box<CsiDriver>),
+/// Something that lists and watches can keep up to date.
+pub trait Cache {
+    /// A field selector for the pods that it takes.
+    const PODS: &str = "";
+
+    fn takes(kind: Kind) -> bool;
+    /// Adds an object, or replaces the one of its name.
+    fn apply(&mut self, object: Object);
+    fn remove(&mut self, id: &ObjectRef);
+    fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = Name> + '_>;
+    /// From now on it means something that an object of this kind is missing.
+    fn mark_listed(&mut self, _: Kind) {}
 }
 
-impl Object {
-    pub fn parse<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {
-        match kind {
-            Kind::Pod => Box::deserialize(from).map(Self::Pod),
-            Kind::PersistentVolumeClaim => Box::deserialize(from).map(Self::Claim),
-            Kind::Event => Box::deserialize(from).map(Self::Event),
-            Kind::Namespace => Box::deserialize(from).map(Self::Namespace),
-            Kind::Node => Box::deserialize(from).map(Self::Node),
-            Kind::PersistentVolume => Box::deserialize(from).map(Self::Volume),
-            Kind::StorageClass => Box::deserialize(from).map(Self::Class),
-            Kind::VolumeAttachment => Box::deserialize(from).map(Self::Attachment),
-            Kind::CSINode => Box::deserialize(from).map(Self::CsiNode),
-            Kind::CSIDriver => Box::deserialize(from).map(Self::CsiDriver),
-            Kind::Deployment
-            | Kind::ReplicaSet
-            | Kind::StatefulSet
-            | Kind::DaemonSet
-            | Kind::Job
-            | Kind::CronJob => Workload::deserialize(from)
-                .map(|it| Self::Workload(Box::new(Workload { kind, ..it }))),
+macro_rules! objects {
+    ($($variant:ident($type:ty) for $kind:pat,)+) => {
+        #[derive(Clone, Debug)]
+        pub enum Object {
+            $($variant(Box<$type>)),+
         }
-    }
 
-    pub fn metadata(&self) -> &ObjectMeta {
-        match self {
-            Self::Pod(it) => &it.metadata,
-            Self::Claim(it) => &it.metadata,
-            Self::Event(it) => &it.metadata,
-            Self::Workload(it) => &it.metadata,
-            Self::Namespace(it) => &it.metadata,
-            Self::Node(it) => &it.metadata,
-            Self::Volume(it) => &it.metadata,
-            Self::Class(it) => &it.metadata,
-            Self::Attachment(it) => &it.metadata,
-            Self::CsiNode(it) => &it.metadata,
-            Self::CsiDriver(it) => &it.metadata,
+        impl Object {
+            pub fn parse<'de, D: Deserializer<'de>>(kind: Kind, from: D) -> Result<Self, D::Error> {
+                let mut object = match kind {
+                    $($kind => Self::$variant(Box::deserialize(from)?)),+
+                };
+                if let Self::Workload(workload) = &mut object {
+                    workload.kind = kind;
+                }
+                Ok(object)
+            }
+
+            pub fn metadata(&self) -> &ObjectMeta {
+                match self {
+                    $(Self::$variant(object) => &object.metadata),+
+                }
+            }
         }
-    }
+    };
+}
+
+objects! {
+    Pod(Pod) for Kind::Pod,
+    Claim(PersistentVolumeClaim) for Kind::PersistentVolumeClaim,
+    Event(Event) for Kind::Event,
+    Workload(Workload) for Kind::Deployment | Kind::ReplicaSet | Kind::StatefulSet | Kind::DaemonSet | Kind::Job | Kind::CronJob,
+    Namespace(PartialObject) for Kind::Namespace,
+    Node(Node) for Kind::Node,
+    Volume(PersistentVolume) for Kind::PersistentVolume,
+    Class(StorageClass) for Kind::StorageClass,
+    Attachment(VolumeAttachment) for Kind::VolumeAttachment,
+    CsiNode(CsiNode) for Kind::CSINode,
+    CsiDriver(CsiDriver) for Kind::CSIDriver,
 }

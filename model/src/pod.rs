@@ -137,6 +137,10 @@ impl<C> Pod<C> {
         self.spec.security_context.clone().unwrap_or_default()
     }
 
+    pub fn has_on_root_mismatch(&self) -> bool {
+        self.security_context().fs_group_change_policy.is_some_and(|it| it == "OnRootMismatch")
+    }
+
     pub fn service_account(&self) -> &str {
         let named = self.spec.service_account_name.as_ref().or(self.spec.service_account.as_ref());
         named.map_or("default", Text::as_str)

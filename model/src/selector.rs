@@ -106,16 +106,11 @@ impl PodAffinityTerm {
         self.topology_key == HOSTNAME && self.label_selector.is_some()
     }
 
-    /// Whether this term, on a pod in `own_namespace`, selects a pod with `labels` in `namespace`.
-    pub fn selects(
-        &self,
-        own_namespace: &str,
-        labels: &Labels,
-        namespace: (&str, &Labels),
-    ) -> bool {
+    /// Whether this term, on a pod in `home`, selects a pod with `labels` in `namespace`.
+    pub fn selects(&self, home: &str, labels: &Labels, namespace: (&str, &Labels)) -> bool {
         let (namespace, namespace_labels) = namespace;
         let is_in_scope = match &self.namespace_selector {
-            None if self.namespaces.is_empty() => namespace == own_namespace,
+            None if self.namespaces.is_empty() => namespace == home,
             selector => {
                 self.namespaces.iter().any(|listed| listed == namespace)
                     || selector.as_ref().is_some_and(|selector| selector.accepts(namespace_labels))

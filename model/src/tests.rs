@@ -1,5 +1,4 @@
 use serde_json::{Value, json};
-use strum::VariantArray;
 
 use super::*;
 
@@ -10,7 +9,7 @@ fn pod(pod: Value) -> Pod {
 #[test]
 fn every_kind_is_read_with_nothing_but_a_name() {
     let bare = json!({"metadata": {"name": "a"}, "spec": null, "status": null, "new": [1]});
-    for &kind in Kind::VARIANTS {
+    for kind in Kind::all() {
         assert_eq!(Object::parse(kind, &bare).unwrap().metadata().name, "a");
         for spelling in [kind.name(), kind.plural(), &kind.to_string()] {
             assert_eq!(Kind::parse(spelling), Some(kind));

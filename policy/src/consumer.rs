@@ -1,5 +1,6 @@
 //! What is kept of a pod that uses volumes.
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use mountguard_model::{Labels, Name, NodeSelector, Pod, PodAffinityTerm, Text, owner_above};
 use serde::{Deserialize, Serialize};
@@ -54,22 +55,14 @@ pub struct Controller {
 impl Consumer {
     pub fn new(pod: &Pod) -> Self {
         let (name, spec) = (pod.metadata.full_name(), &pod.spec);
-        let mut sources: Vec<_> =
-            spec.volumes.iter().filter_map(|volume| VolumeSource::of(&name, volume)).collect();
-        sources.sort_unstable();
-        sources.dedup();
+        let sources = spec.volumes.iter().filter_map(|volume| VolumeSource::of(&name, volume));
+        let sources = sources.sorted_unstable().dedup().collect_vec();
+        let affinities = spec.affinity.pod_affinity.required.iter();
         let ephemeral = spec.volumes.iter().filter(|volume| volume.ephemeral.is_some());
         let constraints = Constraints {
             node_selector: spec.node_selector.clone(),
             node_affinity: spec.affinity.node_affinity.required.clone(),
-            beside: spec
-                .affinity
-                .pod_affinity
-                .required
-                .iter()
-                .filter(|term| term.is_about_a_node())
-                .cloned()
-                .collect(),
+            beside: affinities.filter(|term| term.is_about_a_node()).cloned().collect(),
         };
         let node = pod.node().map(Text::from);
         let progress = match pod.unschedulable_since() {

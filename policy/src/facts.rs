@@ -44,9 +44,8 @@ pub struct VolumeFacts {
 impl From<PersistentVolume> for VolumeFacts {
     fn from(PersistentVolume { metadata, spec }: PersistentVolume) -> Self {
         let labels = &metadata.labels;
-        let zone = labels
-            .get("topology.kubernetes.io/zone")
-            .or(labels.get("failure-domain.beta.kubernetes.io/zone"));
+        let keys = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
+        let zone = keys.into_iter().find_map(|key| labels.get(key));
         Self {
             is_read_write_once: AccessMode::is_read_write_once(&spec.access_modes),
             is_network_file_system: spec.network_file_system.is_some(),
@@ -72,12 +71,8 @@ pub(crate) struct ClassFacts {
 
 impl From<StorageClass> for ClassFacts {
     fn from(StorageClass { metadata, provisioner, .. }: StorageClass) -> Self {
-        let annotations = metadata.annotations;
-        Self {
-            provisioner,
-            is_default: annotations.get("storageclass.kubernetes.io/is-default-class")
-                == Some("true"),
-            gid: annotations.get(GID).map(Text::from),
-        }
+        let default = metadata.annotations.get("storageclass.kubernetes.io/is-default-class");
+        let gid = metadata.annotations.get(GID).map(Text::from);
+        Self { provisioner, is_default: default == Some("true"), gid }
     }
 }

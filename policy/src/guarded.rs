@@ -29,10 +29,7 @@ impl<'a> GuardedVolume<'a> {
         settings: &Settings,
         warnings: &mut Vec<Warning>,
     ) -> Vec<Self> {
-        pod.sources
-            .iter()
-            .filter_map(|source| Self::of(source, pod, cluster, settings, warnings))
-            .collect()
+        pod.sources.iter().filter_map(|it| Self::of(it, pod, cluster, settings, warnings)).collect()
     }
 
     fn of(

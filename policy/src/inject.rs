@@ -11,8 +11,9 @@ mod obstacle;
 #[cfg(test)]
 mod tests;
 
+use itertools::Itertools;
 use json_patch::Patch;
-use mountguard_model::{DriverContainer, DriverPod};
+use mountguard_model::{DriverContainer, DriverPod, Text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ struct Undo {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     shared_processes: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pull_secrets: Vec<String>,
+    pull_secrets: Vec<Text>,
 }
 
 /// The patch that adds the sidecar. It is empty for a pod that has it. The pod must have `metadata`.
@@ -53,26 +54,26 @@ pub fn add(pod: &DriverPod, driver: &Driver, sidecar: &Sidecar) -> Result<Patch,
         shared_processes: driver.role == Role::Node
             && !spec.host_pid
             && spec.share_process_namespace.is_none(),
-        pull_secrets: sidecar.image_pull_secrets.iter().filter(is_missing).cloned().collect(),
+        pull_secrets: sidecar.image_pull_secrets.iter().filter(is_missing).map_into().collect(),
     };
 
     let position = position.to_string();
     endpoint.rewrite(&position, &endpoint.private(), &mut edit);
     let mount = json!({"name": NAME, "mountPath": PRIVATE_FOLDER});
     edit.set(&["spec", "containers", &position, "volumeMounts", "-"], mount);
-    append(&mut edit, "initContainers", spec.init_containers.is_empty(), [container]);
+    append(&mut edit, "initContainers", spec.init_containers.is_empty(), vec![container]);
     let volumes = [NAME, STATE_VOLUME].map(|name| json!({"name": name, "emptyDir": {}}));
-    append(&mut edit, "volumes", spec.volumes.is_empty(), volumes);
+    append(&mut edit, "volumes", spec.volumes.is_empty(), volumes.into());
     let secrets = undo.pull_secrets.iter().map(|name| json!({"name": name}));
-    append(&mut edit, "imagePullSecrets", spec.image_pull_secrets.is_empty(), secrets);
+    append(&mut edit, "imagePullSecrets", spec.image_pull_secrets.is_empty(), secrets.collect());
     if undo.shared_processes {
         edit.set(&["spec", "shareProcessNamespace"], true);
     }
 
     let (labels, annotations) = (&pod.metadata.labels, &pod.metadata.annotations);
-    insert(&mut edit, "labels", labels.iter().len() == 0, [(LABEL, driver.role.to_string())]);
+    insert(&mut edit, "labels", labels.iter().len() == 0, vec![(LABEL, driver.role.to_string())]);
     let notes = [(METRICS_PORT, driver.admin_port().to_string()), (UNDO, json!(undo).to_string())];
-    insert(&mut edit, "annotations", annotations.count() == 0, notes);
+    insert(&mut edit, "annotations", annotations.count() == 0, notes.into());
     Ok(edit.patch)
 }
 
@@ -86,14 +87,9 @@ pub fn remove(pod: &DriverPod) -> Result<Patch, Obstacle> {
     let undo = annotations.get(UNDO);
     let undo: Undo =
         undo.and_then(|json| serde_json::from_str(json).ok()).ok_or(Obstacle::NoUndo)?;
-    let mounts_socket =
-        |plugin: &DriverContainer| plugin.volume_mounts.iter().any(|it| it.name == NAME);
-    let (position, plugin) = spec
-        .containers
-        .iter()
-        .enumerate()
-        .find(|it| mounts_socket(it.1))
-        .ok_or(Obstacle::NoUndo)?;
+    let has_socket = |it: &&DriverContainer| it.volume_mounts.iter().any(|it| it.name == NAME);
+    let found = spec.containers.iter().find_position(has_socket);
+    let (position, plugin) = found.ok_or(Obstacle::NoUndo)?;
 
     let position = position.to_string();
     Endpoint::moved(plugin).ok_or(Obstacle::NoUndo)?.rewrite(&position, &undo.endpoint, &mut edit);
@@ -103,18 +99,15 @@ pub fn remove(pod: &DriverPod) -> Result<Patch, Obstacle> {
     drop_items(&mut edit, &["spec", "initContainers"], containers);
     let volumes = spec.volumes.iter().map(|it| it.name == NAME || it.name == STATE_VOLUME);
     drop_items(&mut edit, &["spec", "volumes"], volumes);
-    let secrets = spec
-        .image_pull_secrets
-        .iter()
-        .map(|it| undo.pull_secrets.iter().any(|ours| it.name == ours));
+    let secrets = spec.image_pull_secrets.iter().map(|it| undo.pull_secrets.contains(&it.name));
     drop_items(&mut edit, &["spec", "imagePullSecrets"], secrets);
     if undo.shared_processes && spec.share_process_namespace.is_some() {
         edit.remove(&["spec", "shareProcessNamespace"]);
     }
     let ours = [LABEL].into_iter().filter(|key| labels.get(key).is_some());
-    drop_keys(&mut edit, "labels", labels.iter().len(), &Vec::from_iter(ours));
+    drop_keys(&mut edit, "labels", labels.iter().len(), &ours.collect_vec());
     let ours = [METRICS_PORT, UNDO].into_iter().filter(|key| annotations.get(key).is_some());
-    drop_keys(&mut edit, "annotations", annotations.count(), &Vec::from_iter(ours));
+    drop_keys(&mut edit, "annotations", annotations.count(), &ours.collect_vec());
     Ok(edit.patch)
 }
 
@@ -140,26 +133,16 @@ fn check_room(pod: &DriverPod, plugin: &DriverContainer) -> Result<(), Obstacle>
     taken.map_or(Ok(()), |name| Err(Obstacle::Taken(name)))
 }
 
-fn append(
-    edit: &mut Mutation,
-    field: &str,
-    is_empty: bool,
-    items: impl IntoIterator<Item = Value>,
-) {
-    let items: Vec<_> = items.into_iter().collect();
-    if !is_empty {
-        items.into_iter().for_each(|item| edit.set(&["spec", field, "-"], item));
-    } else if !items.is_empty() {
-        edit.set(&["spec", field], items);
+fn append(edit: &mut Mutation, field: &str, is_empty: bool, items: Vec<Value>) {
+    if is_empty && !items.is_empty() {
+        return edit.set(&["spec", field], items);
+    }
+    for item in items {
+        edit.set(&["spec", field, "-"], item);
     }
 }
 
-fn insert<const N: usize>(
-    edit: &mut Mutation,
-    map: &str,
-    is_empty: bool,
-    new: [(&str, String); N],
-) {
+fn insert(edit: &mut Mutation, map: &str, is_empty: bool, new: Vec<(&str, String)>) {
     if is_empty {
         return edit.set(&["metadata", map], Value::from_iter(new));
     }
@@ -184,7 +167,7 @@ fn drop_items(edit: &mut Mutation, list: &[&str], is_ours: impl Iterator<Item = 
     if !is_ours.is_empty() && !is_ours.contains(&false) {
         return edit.remove(list);
     }
-    for position in (0..is_ours.len()).rev().filter(|position| is_ours[*position]) {
+    for position in is_ours.iter().positions(|it| *it).rev() {
         edit.remove(&[list, &[&position.to_string()]].concat());
     }
 }

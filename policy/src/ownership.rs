@@ -168,14 +168,7 @@ fn needs_fs_group(pod: &Pod, cluster: &ClusterView) -> Option<NeedsFsGroup> {
 }
 
 fn is_unbound_claim(pod: &Pod, volume: &Volume, cluster: &ClusterView) -> bool {
-    let is_unbound = |name: &str| {
-        cluster
-            .claim(&Name::new(&pod.metadata.namespace, name))
-            .is_none_or(|claim| claim.volume.is_none())
-    };
-    volume.ephemeral.is_some()
-        || volume
-            .persistent_volume_claim
-            .as_ref()
-            .is_some_and(|claim| is_unbound(&claim.claim_name))
+    let Some(source) = &volume.persistent_volume_claim else { return volume.ephemeral.is_some() };
+    let claim = cluster.claim(&Name::new(&pod.metadata.namespace, &source.claim_name));
+    volume.ephemeral.is_some() || claim.is_none_or(|claim| claim.volume.is_none())
 }

@@ -17,9 +17,8 @@ pub struct Mutation {
 impl Mutation {
     /// Sets a field. As the last step of a path, `-` appends to a list.
     pub(crate) fn set(&mut self, path: &[&str], value: impl Into<Value>) {
-        self.patch
-            .0
-            .push(PatchOperation::Add(AddOperation { path: pointer(path), value: value.into() }));
+        let (path, value) = (pointer(path), value.into());
+        self.patch.0.push(PatchOperation::Add(AddOperation { path, value }));
     }
 
     pub(crate) fn replace(&mut self, path: &[&str], value: impl Into<Value>) {

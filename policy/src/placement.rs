@@ -62,10 +62,7 @@ impl<'a> Placement<'a> {
     }
 
     fn accepts(&self, node: &str, labels: &Labels) -> bool {
-        self.pod
-            .constraints
-            .as_ref()
-            .is_none_or(|constraints| constraints.node_selector.is_subset_of(labels))
+        self.pod.constraints.as_ref().is_none_or(|it| it.node_selector.is_subset_of(labels))
             && self.selectors.iter().all(|selector| selector.accepts(node, labels))
     }
 }

@@ -12,18 +12,29 @@ pub(crate) const GID: &str = "mountguard.io/gid";
 
 /// What the administrator chose with flags.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "flags", derive(clap::Args), command(about = None, long_about = None))]
 pub struct Settings {
+    /// For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or off
+    #[cfg_attr(feature = "flags", arg(long, value_name = "MODE", default_value_t, value_parser = Rwo::parse))]
     pub rwo: Rwo,
+    /// For a pod with fsGroup: on-root-mismatch, supplemental-groups or off
+    #[cfg_attr(feature = "flags", arg(long, value_name = "MODE", default_value_t, value_parser = Ownership::parse))]
     pub ownership: Ownership,
+    /// For SELinux relabelling: mount-option or off
+    #[cfg_attr(feature = "flags", arg(long, value_name = "MODE", default_value_t, value_parser = Selinux::parse))]
     pub selinux: Selinux,
+    /// For a Deployment that would hang in a rollout: recreate or off
+    #[cfg_attr(feature = "flags", arg(long, value_name = "MODE", default_value_t, value_parser = Rollout::parse))]
     pub rollout: Rollout,
-    /// Whether annotations on claims count.
+    /// Whether mountguard.io annotations on claims count
+    #[cfg_attr(feature = "flags", arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true))]
     pub claim_annotations: bool,
-    /// Drivers whose volumes any number of nodes can mount, whatever their access mode says.
+    /// CSI drivers whose volumes any node can mount, separated by commas
+    #[cfg_attr(feature = "flags", arg(long, value_name = "NAMES", value_delimiter = ',', default_values = NETWORK_DRIVERS))]
     pub network_drivers: Vec<String>,
 }
 
-pub const NETWORK_DRIVERS: [&str; 11] = [
+const NETWORK_DRIVERS: [&str; 11] = [
     "blob.csi.azure.com",
     "cephfs.csi.ceph.com",
     "efs.csi.aws.com",
@@ -40,10 +51,10 @@ pub const NETWORK_DRIVERS: [&str; 11] = [
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            rwo: Rwo::Deny,
-            ownership: Ownership::OnRootMismatch,
-            selinux: Selinux::Off,
-            rollout: Rollout::Off,
+            rwo: Rwo::default(),
+            ownership: Ownership::default(),
+            selinux: Selinux::default(),
+            rollout: Rollout::default(),
             claim_annotations: true,
             network_drivers: NETWORK_DRIVERS.map(String::from).into(),
         }
@@ -53,8 +64,8 @@ impl Default for Settings {
 impl Settings {
     /// A listed name also matches with a prefix, since Rook puts its namespace in front.
     pub(crate) fn is_network_driver(&self, driver: &str) -> bool {
-        let mut prefixes =
-            self.network_drivers.iter().filter_map(|listed| driver.strip_suffix(listed.as_str()));
+        let listed = self.network_drivers.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+        let mut prefixes = listed.filter_map(|listed| driver.strip_suffix(listed));
         prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with('.'))
     }
 }
@@ -83,13 +94,11 @@ pub(crate) fn chosen<M: Mode>(
 }
 
 macro_rules! modes {
-    ($($(#[$doc:meta])* $mode:ident = $key:literal { $($variant:ident),+ })+) => {$(
+    ($($(#[$doc:meta])* $mode:ident = $key:literal $variants:tt)+) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString, VariantNames)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Display, EnumString, VariantNames)]
         #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
-        pub enum $mode {
-            $($variant),+
-        }
+        pub enum $mode $variants
 
         impl Mode for $mode {
             const KEY: &str = $key;
@@ -99,13 +108,13 @@ macro_rules! modes {
 
 modes! {
     /// What happens to a second pod on a ReadWriteOnce volume.
-    Rwo = "mountguard.io/rwo" { Deny, Exclusive, Warn, Off }
+    Rwo = "mountguard.io/rwo" { #[default] Deny, Exclusive, Warn, Off }
     /// How a pod with `fsGroup` is spared the walk over its files.
-    Ownership = "mountguard.io/ownership" { OnRootMismatch, SupplementalGroups, Off }
+    Ownership = "mountguard.io/ownership" { #[default] OnRootMismatch, SupplementalGroups, Off }
     /// Whether a pod is spared the relabelling of its files.
-    Selinux = "mountguard.io/selinux" { MountOption, Off }
+    Selinux = "mountguard.io/selinux" { MountOption, #[default] Off }
     /// Whether a Deployment that would hang in its next rollout is switched to Recreate.
-    Rollout = "mountguard.io/rollout" { Recreate, Off }
+    Rollout = "mountguard.io/rollout" { Recreate, #[default] Off }
 }
 
 impl Rwo {

@@ -11,6 +11,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use itertools::Itertools;
 use mountguard_model::{Kind, Labels, Name, Object, Text};
 
 use crate::consumer::{Consumer, Controller};
@@ -78,6 +79,7 @@ impl ClusterView {
     }
 
     /// A view with only this one's nodes and classes.
+    #[must_use]
     pub fn empty_excerpt(&self) -> Self {
         Self { classes: self.classes.clone(), nodes: self.nodes.clone(), ..Self::default() }
     }
@@ -113,9 +115,7 @@ impl ClusterView {
     pub fn is_shareable(&self, source: &VolumeSource) -> bool {
         let VolumeSource::Claim(name) = source else { return false };
         self.claim(name).is_some_and(|claim| {
-            !self
-                .volume_of(claim)
-                .map_or(claim.is_read_write_once, |volume| volume.is_read_write_once)
+            !self.volume_of(claim).map_or(claim.is_read_write_once, |it| it.is_read_write_once)
         })
     }
 
@@ -124,11 +124,7 @@ impl ClusterView {
         match &claim.class {
             Some(name) => self.classes.get_key_value(name),
             None if claim.volume.is_some() => None,
-            None => self
-                .classes
-                .iter()
-                .filter(|(_, class)| class.is_default)
-                .min_by_key(|(name, _)| *name),
+            None => self.classes.iter().filter(|it| it.1.is_default).min_by_key(|it| it.0),
         }
     }
 
@@ -151,20 +147,16 @@ impl ClusterView {
                 (self.claim(claim)?.volume.as_ref() == Some(volume))
                     .then(|| VolumeSource::Claim(claim.clone()))
             });
-            routes.extend(
-                claims.chain([VolumeSource::Disk(disk.clone())]).filter(|route| route != source),
-            );
+            let all = claims.chain([VolumeSource::Disk(disk.clone())]);
+            routes.extend(all.filter(|route| route != source));
         }
         routes
     }
 
     /// The pods that use any of these, each once, in order of name.
     pub fn pods_on(&self, sources: &[VolumeSource]) -> Vec<&Arc<Consumer>> {
-        let mut names: Vec<_> =
-            sources.iter().flat_map(|source| self.pods_by_source.get(source)).collect();
-        names.sort_unstable();
-        names.dedup();
-        names.into_iter().filter_map(|name| self.pods.get(name)).collect()
+        let names = sources.iter().flat_map(|source| self.pods_by_source.get(source));
+        names.sorted_unstable().dedup().filter_map(|name| self.pods.get(name)).collect()
     }
 
     pub(crate) fn has_outlived(&self, pod: &Consumer, workload: &Controller) -> bool {
@@ -202,9 +194,7 @@ impl ClusterView {
             self.note_departure(&earlier);
         }
         if is_kept {
-            pod.sources
-                .iter()
-                .for_each(|source| self.pods_by_source.insert(source, pod.name.clone()));
+            pod.sources.iter().for_each(|it| self.pods_by_source.insert(it, pod.name.clone()));
             self.pods.insert(pod.name.clone(), pod);
         }
     }

@@ -57,10 +57,8 @@ pub fn check(
     let mut warnings = Vec::new();
     let mut contested = contested(workload, cluster, settings, &mut warnings).into_iter();
     let found = contested.find(|(_, mode)| *mode != Rwo::Off).zip(overlap(workload));
-    (
-        found.map(|((source, mode), fix)| Collision { source, rejects: mode.rejects(), fix }),
-        warnings,
-    )
+    let collision = |((source, mode), fix)| Collision { source, rejects: Rwo::rejects(mode), fix };
+    (found.map(collision), warnings)
 }
 
 /// Switches a Deployment that would hang in a rollout to Recreate, where that was asked for.
@@ -90,6 +88,7 @@ fn overlap(workload: &Workload) -> Option<Fix> {
     let (spec, job) = (&workload.spec, workload.template_spec());
     let replicas = spec.replicas.unwrap_or(1);
     let is_parallel = job.parallelism.unwrap_or(1).min(job.completions.unwrap_or(i64::MAX)) > 1;
+    let may_overlap = spec.concurrency_policy.as_deref().is_none_or(|policy| policy == "Allow");
     let patch = |action| Some(Fix::patch(action, workload.id()));
     match workload.kind {
         Kind::Deployment if replicas > 1 => Some(Fix::BecomeStatefulSet),
@@ -99,11 +98,7 @@ fn overlap(workload: &Workload) -> Option<Fix> {
         Kind::StatefulSet if replicas > 1 => Some(Fix::ClaimTemplates),
         Kind::DaemonSet => Some(Fix::EphemeralVolume),
         Kind::Job | Kind::CronJob if is_parallel => patch(Action::RunOneAtATime),
-        Kind::CronJob
-            if spec.concurrency_policy.as_deref().is_none_or(|policy| policy == "Allow") =>
-        {
-            patch(Action::ForbidOverlap)
-        }
+        Kind::CronJob if may_overlap => patch(Action::ForbidOverlap),
         _ => None,
     }
 }
@@ -125,15 +120,13 @@ fn contested(
         Some(node) => !is_moving(workload, &pod, node, cluster),
         None => !pod.beside().is_empty() && workload.kind != Kind::DaemonSet,
     };
-    let guarded =
-        GuardedVolume::all(&pod, cluster, settings, warnings).into_iter().filter(|volume| {
-            match volume.backing {
-                Backing::Unknown => false,
-                _ if volume.mode == Rwo::Exclusive => true,
-                backing => backing == Backing::Disk && !stay_together,
-            }
-        });
-    guarded.map(|volume| (volume.source.clone(), volume.mode)).collect()
+    let mut guarded = GuardedVolume::all(&pod, cluster, settings, warnings);
+    guarded.retain(|volume| match volume.backing {
+        Backing::Unknown => false,
+        _ if volume.mode == Rwo::Exclusive => true,
+        backing => backing == Backing::Disk && !stay_together,
+    });
+    guarded.iter().map(|volume| (volume.source.clone(), volume.mode)).collect()
 }
 
 /// Whether it is a Deployment that is now pinned to `node`, while a pod of it is on another.

@@ -144,9 +144,7 @@ impl Config {
 /// Follows links in the directory, since the socket itself may not exist yet.
 fn resolved(socket: &Path) -> PathBuf {
     let directory = socket.parent().and_then(|directory| directory.canonicalize().ok());
-    directory
-        .zip(socket.file_name())
-        .map_or_else(|| socket.to_owned(), |(dir, name)| dir.join(name))
+    directory.zip(socket.file_name()).map_or(socket.to_owned(), |(dir, name)| dir.join(name))
 }
 
 /// Drivers use both `unix:/x` and `unix:///x`, and their sidecars a bare `/x`.

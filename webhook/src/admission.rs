@@ -35,29 +35,27 @@ pub(crate) struct Admission {
 
 impl Admission {
     pub(crate) async fn answer(&self, route: Route, review: &Review, deadline: Instant) -> Answer {
+        let Context { settings, client, .. } = &self.context;
         match (route, &review.subject) {
             (Route::Validate, Subject::NewPod(pod)) if !pod.is_mirror() => {
                 self.validate_pod(pod, review.dry_run, deadline).await
             }
             (Route::Validate, Subject::Workload(workload)) => {
                 let check = |cluster: &ClusterView| {
-                    let (collision, warnings) =
-                        workload::check(workload, cluster, &self.context.settings);
+                    let (collision, warnings) = workload::check(workload, cluster, settings);
                     let mut answer = Answer::warning(warnings);
-                    collision.iter().for_each(|it| answer.warn_of(it, &it.fix));
+                    collision.inspect(|it| answer.warn_of(it, &it.fix));
                     answer
                 };
                 advise(deadline, self.on_workload(workload, check)).await
             }
             (Route::Mutate, Subject::NewPod(pod)) => advise(deadline, self.mutate_pod(pod)).await,
             (Route::Mutate, Subject::Workload(workload)) => {
-                let mutate = |cluster: &ClusterView| {
-                    workload::mutate(workload, cluster, &self.context.settings).into()
-                };
+                let mutate = |cluster: &_| workload::mutate(workload, cluster, settings).into();
                 advise(deadline, self.on_workload(workload, mutate)).await
             }
             (Route::Inject, Subject::DriverPod { namespace, pod }) => {
-                advise(deadline, self.injection.mutate(namespace, pod, &self.context.client)).await
+                advise(deadline, self.injection.mutate(namespace, pod, client)).await
             }
             _ => Answer::default(),
         }
@@ -116,11 +114,8 @@ impl Admission {
                 let message = format!(
                     "mountguard cannot check this pod's volumes, and is set to fail closed: {cause}"
                 );
-                Answer {
-                    refusal: Some(Refusal::unavailable(message)),
-                    is_undecided: true,
-                    ..Answer::default()
-                }
+                let refusal = Some(Refusal::unavailable(message));
+                Answer { refusal, is_undecided: true, ..Answer::default() }
             }
             Err(cause) => unchecked(&cause),
         };
@@ -145,11 +140,8 @@ impl Admission {
                 .filter(|verdict| verdict.to_reserve.is_empty())
                 .ok_or(cause)?,
         };
-        for conflict in verdict
-            .conflicts
-            .iter()
-            .filter(|conflict| conflict.rejects || verdict.rejection().is_none())
-        {
+        let is_admitted = verdict.rejection().is_none();
+        for conflict in verdict.conflicts.iter().filter(|it| it.rejects || is_admitted) {
             let holder = conflict.holders.first().map(|holder| holder.name.to_string());
             info!(pod = %pod.name, volume = %conflict.source, holder, rejected = conflict.rejects, dry_run, "second pod");
             if let VolumeSource::Claim(claim) = &conflict.source

@@ -4,12 +4,12 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Parser};
+use clap::Parser;
+use itertools::Itertools;
 use jiff::SignedDuration;
 use mountguard_cluster::Owner;
 use mountguard_model::{is_object_name, parse_namespace};
 use mountguard_policy::Settings;
-use mountguard_policy::settings::{Mode, NETWORK_DRIVERS, Ownership, Rollout, Rwo, Selinux};
 
 /// Rejects a second pod on a ReadWriteOnce claim, and spares pods the ownership walk.
 ///
@@ -65,29 +65,8 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     pub client_ca_file: Option<PathBuf>,
 
-    /// For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rwo, value_parser = Rwo::parse)]
-    rwo: Rwo,
-
-    /// For a pod with fsGroup: on-root-mismatch, supplemental-groups or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().ownership, value_parser = Ownership::parse)]
-    ownership: Ownership,
-
-    /// For SELinux relabelling: mount-option or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().selinux, value_parser = Selinux::parse)]
-    selinux: Selinux,
-
-    /// For a Deployment that would hang in a rollout: recreate or off
-    #[arg(long, value_name = "MODE", default_value_t = Settings::default().rollout, value_parser = Rollout::parse)]
-    rollout: Rollout,
-
-    /// Whether mountguard.io annotations on claims count
-    #[arg(long, value_name = "BOOL", action = ArgAction::Set, default_value_t = true)]
-    claim_annotations: bool,
-
-    /// CSI drivers whose volumes any node can mount, separated by commas
-    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_values = NETWORK_DRIVERS)]
-    network_drivers: Vec<String>,
+    #[command(flatten)]
+    pub settings: Settings,
 
     /// Reject a pod that /validate cannot decide on, instead of admitting it with a warning
     #[arg(long)]
@@ -110,10 +89,12 @@ impl Args {
                 error.exit();
             }
             let text = error.to_string();
-            let cause = text
-                .split("\n\n")
-                .take_while(|part| !part.starts_with("Usage") && !part.starts_with("For more"));
-            cause.collect::<Vec<_>>().join(";").trim_start_matches("error: ").to_owned()
+            let is_cause = |it: &&str| !it.starts_with("Usage") && !it.starts_with("For more");
+            text.split("\n\n")
+                .take_while(is_cause)
+                .join(";")
+                .trim_start_matches("error: ")
+                .to_owned()
         })
     }
 
@@ -128,30 +109,12 @@ impl Args {
             owner,
         }
     }
-
-    pub(crate) fn settings(&self) -> Settings {
-        let drivers = self
-            .network_drivers
-            .iter()
-            .map(|driver| driver.trim())
-            .filter(|driver| !driver.is_empty());
-        Settings {
-            rwo: self.rwo,
-            ownership: self.ownership,
-            selinux: self.selinux,
-            rollout: self.rollout,
-            claim_annotations: self.claim_annotations,
-            network_drivers: drivers.map(String::from).collect(),
-        }
-    }
 }
 
 fn lifetime(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
     let allowed = Duration::from_secs(5)..=Duration::from_hours(87_600);
-    parsed
-        .filter(|lifetime| allowed.contains(lifetime))
-        .ok_or("expected a duration from 5s to 87600h")
+    parsed.filter(|it| allowed.contains(it)).ok_or("expected a duration from 5s to 87600h")
 }
 
 fn name(text: &str) -> Result<String, &'static str> {

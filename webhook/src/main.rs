@@ -73,7 +73,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
         .with_max_level(args.log_level)
         .with_writer(std::io::stderr)
         .init();
-    let settings = args.settings();
+    let settings = args.settings;
     info!(
         version = env!("CARGO_PKG_VERSION"),
         listen = %listener.local_addr()?,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use mountguard_device::DeviceName;
 use mountguard_model::{Kind, ObjectRef, Text, VolumeAttachment, shell_word};
 
@@ -19,15 +20,13 @@ pub(super) fn conflicts(attachments: &[VolumeAttachment]) -> Vec<Finding> {
             volume => format!("pv/{volume}"),
         };
         let state = if metadata.is_terminating() { " (being detached)" } else { "" };
-        holders
-            .entry((&spec.node_name, &spec.attacher, name))
-            .or_default()
-            .insert(format!("{volume}{state}"));
+        let device = (&spec.node_name, &spec.attacher, name);
+        holders.entry(device).or_default().insert(format!("{volume}{state}"));
     }
     let contested = holders.into_iter().filter(|(_, volumes)| volumes.len() > 1);
     contested
         .map(|((node, driver, name), volumes)| {
-let volumes = Vec::from_iter(volumes).join(" and ");
+let volumes = volumes.iter().join(" and ");
             let text = format!("{driver} gave {name} to {volumes}, so a pod may mount the wrong disk.");
             let fix = format!("keep new pods off the node, and see at the provider which disk has that name: kubectl cordon {}", shell_word(node));
             Finding::new(FindingKind::DeviceNameConflict, &ObjectRef::new(Kind::Node, "", node), &text).with_fix(&fix)

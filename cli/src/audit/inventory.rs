@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mountguard_model::{Object, ObjectRef, Pod, VolumeAttachment, Workload};
+use mountguard_model::{Kind, Object, ObjectRef, Pod, VolumeAttachment, Workload};
 use mountguard_policy::{ClusterView, Consumer};
 
 #[derive(Default)]
@@ -17,6 +17,10 @@ pub(super) struct Inventory {
 }
 
 impl Inventory {
+    pub(super) fn takes(kind: Kind) -> bool {
+        !matches!(kind, Kind::Event | Kind::ReplicaSet | Kind::CSINode | Kind::CSIDriver)
+    }
+
     pub(super) fn add(&mut self, object: Object) {
         match object {
             Object::Pod(pod) => {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use mountguard_model::{
     Kind, Object, ObjectMeta, ObjectRef, Pod, PodStatus, Reference, Volume, Workload,
@@ -16,7 +17,7 @@ const MAX_MISSING_CLAIMS_NAMED: usize = 5;
 
 struct Replay<'a> {
     cluster: &'a mut ClusterView,
-    settings: Settings,
+    settings: &'a Settings,
     now: Timestamp,
     findings: &'a mut Vec<Finding>,
     /// The workloads, and the pods that have none, whose pods were judged.
@@ -28,7 +29,7 @@ struct Replay<'a> {
 /// Returns how many workloads it looked at.
 pub(super) fn judge(
     inventory: &mut Inventory,
-    settings: Settings,
+    settings: &Settings,
     exempt_namespaces: &[String],
     now: Timestamp,
     findings: &mut Vec<Finding>,
@@ -36,10 +37,8 @@ pub(super) fn judge(
     let Inventory { cluster, pods, workloads, unread, .. } = inventory;
     let is_exempt = |id: &ObjectRef| exempt_namespaces.iter().any(|it| *it == id.namespace);
     // A CronJob speaks for its Jobs.
-    let authored = workloads.iter().filter(|(id, object)| {
-        !is_exempt(id) && !object.is_over() && object.metadata.owner().is_none()
-    });
-    let mut authored: Vec<_> = authored.collect();
+    let mut authored = workloads.iter().collect_vec();
+    authored.retain(|(id, it)| !is_exempt(id) && !it.is_over() && it.metadata.owner().is_none());
     // What runs all the time has its volumes first.
     authored.sort_by_key(|(id, _)| id.kind >= Kind::Job);
     pods.sort_by_key(|pod| (!pod.has_mounted(), pod.metadata.creation_timestamp));
@@ -47,60 +46,52 @@ pub(super) fn judge(
     let (judged, reported) = (HashSet::new(), HashSet::new());
     let mut replay = Replay { cluster, settings, now, findings, judged, reported };
     let mut missing = BTreeSet::new();
-    for (id, object) in &authored {
-        replay.workload(id, object);
-        let template = workload::template(object);
-        missing.extend(
-            template
-                .claims()
-                .filter(|claim| replay.cluster.claim_uid(claim).is_none())
-                .map(ToString::to_string),
-        );
+    for (id, it) in &authored {
+        replay.workload(id, it);
+        let template = workload::template(it);
+        let unknown = template.claims().filter(|claim| replay.cluster.claim_uid(claim).is_none());
+        missing.extend(unknown.map(ToString::to_string));
     }
     for pod in pods.drain(..) {
         let id = pod.workload().unwrap_or_else(|| pod.id());
         // Only a template can show that a node was its author's choice and not the scheduler's.
+        let is_pinned = |it: &Workload| it.template_spec().template.node().is_some();
         let was_placed = pod.metadata.owner().is_some()
             && id.kind != Kind::DaemonSet
-            && !workloads
-                .get(&id)
-                .is_some_and(|object| object.template_spec().template.node().is_some());
+            && !workloads.get(&id).is_some_and(is_pinned);
         if !is_exempt(&id) {
             replay.pod(&id, &if was_placed { unscheduled(&pod) } else { pod.clone() });
         }
         replay.cluster.apply(Object::Pod(Box::new(pod)));
     }
-    for (id, object) in authored {
+    for (id, it) in authored {
         // A CronJob's pod is not there most of the time, so it keeps nobody out.
-        let pod = first_pod(object);
+        let pod = first_pod(it);
         if !replay.judged.contains(id) && replay.pod(id, &pod) && id.kind != Kind::CronJob {
             replay.cluster.apply(Object::Pod(Box::new(pod)));
         }
     }
 
     if !missing.is_empty() {
-        let names: Vec<_> =
-            missing.iter().take(MAX_MISSING_CLAIMS_NAMED).map(String::as_str).collect();
-        let more = if missing.len() > names.len() { " and more" } else { "" };
-        unread.push(format!(
-            "could not judge claims that were not found: {}{more}",
-            names.join(", ")
-        ));
+        let names = missing.iter().take(MAX_MISSING_CLAIMS_NAMED).join(", ");
+        let more = if missing.len() > MAX_MISSING_CLAIMS_NAMED { " and more" } else { "" };
+
+        unread.push(format!("could not judge claims that were not found: {names}{more}"));
     }
     replay.judged.len()
 }
 
 impl Replay<'_> {
     fn workload(&mut self, id: &ObjectRef, object: &Workload) {
-        let mutation = workload::mutate(object, self.cluster, &self.settings);
+        let mutation = workload::mutate(object, self.cluster, self.settings);
         if !mutation.patch.is_empty() {
-            let changes = Vec::from_iter(mutation.warnings.iter().map(Warning::to_string));
-            return self.findings.push(Finding::new(FindingKind::Changed, id, &changes.join("\n")));
+            let changes = mutation.warnings.iter().join("\n");
+            return self.findings.push(Finding::new(FindingKind::Changed, id, &changes));
         }
-        let (collision, warnings) = workload::check(object, self.cluster, &self.settings);
-        self.findings.extend(
-            collision.map(|it| Finding::new(FindingKind::WillHang, id, &it).with_fix(&it.fix)),
-        );
+        let (collision, warnings) = workload::check(object, self.cluster, self.settings);
+        let hang =
+            collision.map(|it| Finding::new(FindingKind::WillHang, id, &it).with_fix(&it.fix));
+        self.findings.extend(hang);
         self.warn(id, warnings.iter().chain(&mutation.warnings));
     }
 
@@ -108,22 +99,17 @@ impl Replay<'_> {
     fn pod(&mut self, id: &ObjectRef, pod: &Pod) -> bool {
         if self.judged.insert(id.clone()) {
             // Whether the cluster has that feature gate is for the webhook to find out.
-            let mutation = ownership::mutate(
-                pod,
-                self.cluster,
-                &self.settings,
-                Features { selinux_mount: true },
-            );
-            self.findings.extend(
-                changes(&mutation).map(|text| Finding::new(FindingKind::Changed, id, &text)),
-            );
+            let features = Features { selinux_mount: true };
+            let mutation = ownership::mutate(pod, self.cluster, self.settings, features);
+            let changed = changes(&mutation).map(|it| Finding::new(FindingKind::Changed, id, &it));
+            self.findings.extend(changed);
             self.warn(id, &mutation.warnings);
         }
         if self.reported.contains(id) {
             return true;
         }
         let verdict =
-            sharing::judge(&Consumer::new(pod), self.cluster, &[], &self.settings, self.now);
+            sharing::judge(&Consumer::new(pod), self.cluster, &[], self.settings, self.now);
         if !verdict.conflicts.is_empty() || !verdict.warnings.is_empty() {
             self.reported.insert(id.clone());
         }
@@ -169,15 +155,11 @@ fn changes(mutation: &Mutation) -> Option<String> {
     use json_patch::PatchOperation::{Add, Remove};
     let field =
         |path: &str| path.trim_start_matches("/spec/").trim_end_matches("/-").replace('/', ".");
-    let changes: Vec<_> = mutation
-        .patch
-        .iter()
-        .filter_map(|operation| match operation {
-            Add(add) if add.value.is_object() => None,
-            Add(add) => Some(format!("its pods get {}: {}", field(add.path.as_str()), add.value)),
-            Remove(remove) => Some(format!("its pods lose {}", field(remove.path.as_str()))),
-            _ => None,
-        })
-        .collect();
-    (!changes.is_empty()).then(|| changes.join("\n"))
+    let describe = |operation: &_| match operation {
+        Add(add) if add.value.is_object() => None,
+        Add(add) => Some(format!("its pods get {}: {}", field(add.path.as_str()), add.value)),
+        Remove(remove) => Some(format!("its pods lose {}", field(remove.path.as_str()))),
+        _ => None,
+    };
+    Some(mutation.patch.iter().filter_map(describe).join("\n")).filter(|it| !it.is_empty())
 }

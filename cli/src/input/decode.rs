@@ -1,8 +1,7 @@
 //! From bytes as shells and editors save them to plain text with plain line ends.
 
-use std::borrow::Cow;
-
 use anstream::adapter::strip_str;
+use itertools::Itertools;
 
 /// The text, or the line that shows it not to be any.
 pub(super) fn text(bytes: &[u8]) -> Result<String, usize> {
@@ -12,23 +11,16 @@ pub(super) fn text(bytes: &[u8]) -> Result<String, usize> {
         return Err(text[..at].matches('\n').count() + 1);
     }
     // Files that were joined have a mark in the middle. A lossy copy spells ESC as `^[`.
-    for (odd, plain) in [
-        ("\r\r\n", "\n"),
-        ("\r\n", "\n"),
-        ("\r", "\n"),
-        ("\u{feff}", ""),
-        ("\u{a0}", " "),
-        ("\x1a", ""),
-        ("^[[", "\x1b["),
-    ] {
+    let line_ends = [("\r\r\n", "\n"), ("\r\n", "\n"), ("\r", "\n")];
+    let others = [("\u{feff}", ""), ("\u{a0}", " "), ("\x1a", ""), ("^[[", "\x1b[")];
+    for (odd, plain) in line_ends.into_iter().chain(others) {
         if text.contains(odd) {
             text = text.replace(odd, plain).into();
         }
     }
     if text.contains('\x1b') {
         // By line, so that an escape which was cut short cannot swallow the rest.
-        let lines = text.split('\n').map(|line| strip_str(line).to_string());
-        text = Cow::Owned(Vec::from_iter(lines).join("\n"));
+        text = text.split('\n').map(strip_str).join("\n").into();
     }
     Ok(text.into_owned())
 }

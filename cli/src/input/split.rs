@@ -41,9 +41,8 @@ pub(super) fn parts(text: &str) -> impl Iterator<Item = Part<'_>> {
 
 /// What stands before a manifest, and the manifest.
 fn tell_apart(text: &str) -> [(Syntax, &str); 2] {
-    let json = regex!(r#"(?m)^ {0,4}(?:\[\s*)?\{\s*"(?:apiVersion|kind|items|metadata)""#)
-        .find(text)
-        .map(|found| found.start());
+    let json = regex!(r#"(?m)^ {0,4}(?:\[\s*)?\{\s*"(?:apiVersion|kind|items|metadata)""#);
+    let json = json.find(text).map(|found| found.start());
     let is_json = json.is_some_and(|start| text[..start].trim().is_empty())
         || text.trim_start().starts_with("{\n") && text.contains("\"apiVersion\"");
     let yaml_start = || regex!(r#"(?m)^ *(?:- |\{ *)?["']?[a-z][a-zA-Z]*["']?:(?: |$)"#).find(text);

@@ -51,53 +51,44 @@ impl Reach {
 
 /// `home` is the namespace to try where the whole cluster is refused.
 pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Result<Objects> {
-    let mut reader = Reader { cluster, unread: Vec::new() };
     let home = Some(home.unwrap_or(USUAL_NAMESPACE));
     let (chart, webhook) =
         ("app.kubernetes.io/name=mountguard", "app.kubernetes.io/managed-by=mountguard");
     let (rbac, coordination) = ("rbac.authorization.k8s.io/v1", "coordination.k8s.io/v1");
     Ok(Objects {
-        deployments: reader.list("apps/v1", "deployments", chart, home).await?,
-        mutating: reader.list(ADMISSION, "mutatingwebhookconfigurations", "", None).await?,
-        validating: reader.list(ADMISSION, "validatingwebhookconfigurations", "", None).await?,
-        namespaces: reader.list("v1", "namespaces", "", None).await?,
-        bindings: reader.list(rbac, "rolebindings", "", home).await?,
-        leases: reader.list(coordination, "leases", "mountguard.io/reservation", home).await?,
-        secrets: reader.list("v1", "secrets", webhook, home).await?,
-        pods: reader.list("v1", "pods", inject::LABEL, home).await?,
-        unread: reader.unread,
+        deployments: list(cluster, "apps/v1", "deployments", chart, home).await?,
+        mutating: list(cluster, ADMISSION, "mutatingwebhookconfigurations", "", None).await?,
+        validating: list(cluster, ADMISSION, "validatingwebhookconfigurations", "", None).await?,
+        namespaces: list(cluster, "v1", "namespaces", "", None).await?,
+        bindings: list(cluster, rbac, "rolebindings", "", home).await?,
+        leases: list(cluster, coordination, "leases", "mountguard.io/reservation", home).await?,
+        secrets: list(cluster, "v1", "secrets", webhook, home).await?,
+        pods: list(cluster, "v1", "pods", inject::LABEL, home).await?,
+        unread: cluster.unread.take(),
     })
 }
 
-struct Reader<'a> {
-    cluster: &'a Connection,
-    unread: Vec<String>,
-}
-
-impl Reader<'_> {
-    async fn list<T: DeserializeOwned>(
-        &mut self,
-        api_version: &'static str,
-        plural: &'static str,
-        labels: &str,
-        home: Option<&str>,
-    ) -> anyhow::Result<Listing<T>> {
-        let everywhere = Query { api_version, plural, labels, ..Query::default() };
-        let cluster = self.cluster;
-        let refusal = match cluster.client.list(everywhere).await {
-            Ok(items) => return Ok(Listing { items, reach: Reach::Everywhere }),
-            Err(error) => cluster.refusal(error)?,
-        };
-        if let Some(home) = home {
-            match cluster.client.list(Query { namespace: home, ..everywhere }).await {
-                Ok(items) => {
-                    self.unread.push(format!("could not list {plural} outside {home}: {refusal}"));
-                    return Ok(Listing { items, reach: Reach::Only(home.into()) });
-                }
-                Err(error) => drop(cluster.refusal(error)?),
+async fn list<T: DeserializeOwned>(
+    cluster: &Connection,
+    api_version: &'static str,
+    plural: &'static str,
+    labels: &str,
+    home: Option<&str>,
+) -> anyhow::Result<Listing<T>> {
+    let everywhere = Query { api_version, plural, labels, ..Query::default() };
+    let refusal = match cluster.client.list(everywhere).await {
+        Ok(items) => return Ok(Listing { items, reach: Reach::Everywhere }),
+        Err(error) => cluster.refusal(error)?,
+    };
+    if let Some(home) = home {
+        match cluster.client.list(Query { namespace: home, ..everywhere }).await {
+            Ok(items) => {
+                cluster.note(format!("could not list {plural} outside {home}: {refusal}"));
+                return Ok(Listing { items, reach: Reach::Only(home.into()) });
             }
+            Err(error) => drop(cluster.refusal(error)?),
         }
-        self.unread.push(format!("could not list {plural}: {refusal}"));
-        Ok(Listing { items: Vec::new(), reach: Reach::Nowhere })
     }
+    cluster.note(format!("could not list {plural}: {refusal}"));
+    Ok(Listing { items: Vec::new(), reach: Reach::Nowhere })
 }

@@ -59,11 +59,8 @@ fn install(printer: &mut Printer, install: &Install) -> io::Result<()> {
     };
     if let Some(switch) = &install.switch {
         let (namespace, switch) = (shell_word(namespace), shell_word(switch));
-        field(
-            "to switch it on",
-            PLAIN,
-            &format!("kubectl -n {namespace} delete rolebinding {switch}"),
-        )?;
+        let command = format!("kubectl -n {namespace} delete rolebinding {switch}");
+        field("to switch it on", PLAIN, &command)?;
     }
     let remark = if install.rolling_out { ", and some still have earlier settings" } else { "" };
     let style = if ready_replicas < replicas { CAUTION } else { PLAIN };

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use mountguard_model::{
     LabelSelector, ObjectMeta, Operator, PartialObject, Pod, Requirement, RoleBinding, Text,
     Webhook, WebhookConfiguration, Workload,
@@ -167,26 +168,20 @@ fn spelled(selector: &LabelSelector) -> String {
         Operator::DoesNotExist => format!("!{key}"),
         _ => format!("{key} {operator} ({})", values.join(",")),
     };
-    labels.chain(selector.match_expressions.iter().map(rule)).collect::<Vec<_>>().join(",")
+    labels.chain(selector.match_expressions.iter().map(rule)).join(",")
 }
 
 fn configurations(seen: &Objects) -> impl Iterator<Item = (&'static str, &WebhookConfiguration)> {
-    [
-        ("mutatingwebhookconfiguration", &seen.mutating),
-        ("validatingwebhookconfiguration", &seen.validating),
-    ]
-    .into_iter()
-    .flat_map(|(kind, listing)| listing.items.iter().map(move |it| (kind, it)))
+    let mutating = seen.mutating.items.iter().map(|it| ("mutatingwebhookconfiguration", it));
+    mutating.chain(seen.validating.items.iter().map(|it| ("validatingwebhookconfiguration", it)))
 }
 
 /// The install that a binding switches off: it gives the role `NAME-off` to the account `NAME`.
 fn switched_by(binding: &RoleBinding) -> Option<&str> {
     let name = binding.role_ref.name.strip_suffix("-off").filter(|it| it.contains("mountguard"))?;
     let mut accounts = binding.subjects.iter().filter(|it| it.kind == "ServiceAccount");
-    let home = &binding.metadata.namespace;
-    accounts
-        .any(|it| it.name == name && ["", home.as_str()].contains(&&*it.namespace))
-        .then_some(name)
+    let at_home = ["", &binding.metadata.namespace];
+    accounts.any(|it| it.name == name && at_home.contains(&&*it.namespace)).then_some(name)
 }
 
 fn overrides(PartialObject { metadata }: &PartialObject) -> impl Iterator<Item = Override> {

@@ -54,29 +54,24 @@ impl Answer {
             object: id.as_ref().map_or_else(|| "input".into(), ToString::to_string),
             namespace: id.map(|id| id.namespace).unwrap_or_default(),
         };
+        let spell = |pod: ObjectRef| format!("{}/{}", pod.namespace, pod.name);
         let mut diagnoses = Vec::new();
         for (id, Diagnosis { causes, mut timeline, mut affected }) in stuck {
-            diagnoses.extend(causes.into_iter().map(|it| {
-                Cause {
-                    subject: subject(id.clone()),
-                    cause: it.cause.id,
-                    variant: it.variant.map(|variant| variant.id),
-                    confidence: it.confidence(),
-                    summary: it.advice().summary,
-                    waiting_helps: it.advice().waiting,
-                    evidence: it.evidence.iter().map(ToString::to_string).collect(),
-                    fix: it.fix,
-                    affected: affected
-                        .drain(..)
-                        .map(|pod| format!("{}/{}", pod.namespace, pod.name))
-                        .collect(),
-                    timeline: timeline.take(),
-                }
+            diagnoses.extend(causes.into_iter().map(|it| Cause {
+                subject: subject(id.clone()),
+                cause: it.cause.id,
+                variant: it.variant.map(|variant| variant.id),
+                confidence: it.confidence(),
+                summary: it.advice().summary,
+                waiting_helps: it.advice().waiting,
+                evidence: it.evidence.iter().map(ToString::to_string).collect(),
+                fix: it.fix,
+                affected: affected.drain(..).map(spell).collect(),
+                timeline: timeline.take(),
             }));
         }
-        let healthy = healthy
-            .into_iter()
-            .map(|(id, it)| Healthy { subject: subject(Some(id)), timeline: it.timeline });
+        let healthy = healthy.into_iter().map(|(id, it)| (subject(Some(id)), it.timeline));
+        let healthy = healthy.map(|(subject, timeline)| Healthy { subject, timeline });
         Self { diagnoses, healthy: healthy.collect(), unread: unread.to_vec() }
     }
 }

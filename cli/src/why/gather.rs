@@ -4,12 +4,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{anyhow, bail};
 use futures::future::join_all;
 use mountguard_cluster::sidecar::Observed;
 use mountguard_cluster::{Query, Sidecar};
-use mountguard_diagnosis::{Index, KINDS, Pastes, Scope, provisioner};
-use mountguard_model::{Kind, ObjectRef, Pod, Text};
+use mountguard_diagnosis::{Index, Pastes, Scope, provisioner};
+use mountguard_model::{Cache, Kind, ObjectRef, Pod, Text};
 
 use crate::connection::Connection;
 use crate::input::{Piece, Source};
@@ -39,7 +39,7 @@ pub(super) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<Strin
     }
     pastes.add_to(&mut index);
     let note = "the input has no events, which is where most causes are named";
-    let unread = Vec::from_iter(index.lacks_messages().then(|| note.into()));
+    let unread = if index.lacks_messages() { vec![note.into()] } else { Vec::new() };
     Ok((index, unread))
 }
 
@@ -48,22 +48,15 @@ pub(super) async fn from_cluster(
     scope: &Scope,
 ) -> anyhow::Result<(Index, Vec<String>)> {
     let mut index = Index::live();
-    let refusals = cluster.list_all(&KINDS, |object| index.apply(object)).await?;
-    KINDS
-        .into_iter()
-        .filter(|kind| refusals.of(*kind).is_none())
-        .for_each(|it| index.mark_listed(it));
-    let mut unread = refusals.notes();
-    if let Some(reason) = refusals.of(Kind::Pod) {
-        ensure!(
-            !scope.targets.is_empty(),
-            "could not list pods: {reason}. Choose a namespace with -n, or name a pod"
-        );
+    let refusals = cluster.list_all(Index::takes, |object| index.apply(object)).await?;
+    let listed = Kind::all().filter(|kind| Index::takes(*kind) && !refusals.contains_key(kind));
+    listed.for_each(|kind| index.mark_listed(kind));
+    if let Some(reason) = refusals.get(&Kind::Pod).filter(|_| scope.targets.is_empty()) {
+        bail!("could not list pods: {reason}. Choose a namespace with -n, or name a pod");
     }
     // A role may allow `get` without `list`.
-    for ObjectRef { kind, name, .. } in
-        scope.targets.iter().filter(|it| refusals.of(it.kind).is_some())
-    {
+    let unlisted = scope.targets.iter().filter(|it| refusals.contains_key(&it.kind));
+    for ObjectRef { kind, name, .. } in unlisted {
         let id = ObjectRef::new(*kind, cluster.namespace.as_deref().unwrap_or_default(), name);
         let found = cluster.client.get(&id).await;
         match found.map_err(|error| anyhow!("could not read {id}: {}", cluster.describe(error)))? {
@@ -82,18 +75,17 @@ pub(super) async fn from_cluster(
             claims.entry(id).or_default();
         }
     }
-    read_provisioner_logs(cluster, &mut index, &claims, &mut unread).await?;
+    read_provisioner_logs(cluster, &mut index, &claims).await?;
     if !claims.is_empty() || scope.targets.is_empty() {
-        ask_sidecars(cluster, &mut index, scope, &claims, &mut unread).await?;
+        ask_sidecars(cluster, &mut index, scope, &claims).await?;
     }
-    Ok((index, unread))
+    Ok((index, cluster.unread.take()))
 }
 
 async fn read_provisioner_logs(
     cluster: &Connection,
     index: &mut Index,
     claims: &Claims,
-    unread: &mut Vec<String>,
 ) -> anyhow::Result<()> {
     let mut by_driver = BTreeMap::<Text, Vec<_>>::new();
     for claim in claims.keys().filter_map(|id| index.claim(id)).filter(|claim| claim.is_stuck()) {
@@ -101,34 +93,23 @@ async fn read_provisioner_logs(
             by_driver.entry(driver.into()).or_default().push(claim.id());
         }
     }
+    let may_provision = |pod: &&Pod| provisioner::containers(pod).next().is_some();
     let pods = match cluster.namespace {
         _ if by_driver.is_empty() => return Ok(()),
         Some(_) => cluster.client.list(Query::of(Kind::Pod, None)).await,
-        None => Ok(index
-            .pods()
-            .filter(|it| provisioner::containers(it).next().is_some())
-            .cloned()
-            .collect()),
+        None => Ok(index.pods().filter(may_provision).cloned().collect()),
     };
-    let pods: Vec<Pod> = match pods {
-        Ok(pods) => pods,
-        Err(error) => {
-            unread.push(format!("could not look for the provisioner: {}", cluster.refusal(error)?));
-            return Ok(());
-        }
-    };
+    let Some(pods) = cluster.if_allowed("look for the provisioner", pods)? else { return Ok(()) };
     for (driver, claims) in by_driver.into_iter().take(MAX_DRIVERS) {
         let (candidates, mut logs) = (provisioner::candidates(&pods, &driver), Vec::new());
         let reads =
             candidates.iter().map(async |it| cluster.client.log(&it.pod.id(), it.container).await);
         for (candidate, log) in candidates.iter().zip(join_all(reads).await) {
             let origin = candidate.origin();
-            match log {
+            match log.map_err(|error| cluster.describe(error)) {
                 Ok(log) => logs.push((origin, log)),
                 Err(_) if candidate.resemblance == 0 => {}
-                Err(error) => {
-                    unread.push(format!("could not read the {origin}: {}", cluster.describe(error)))
-                }
+                Err(error) => cluster.note(format!("could not read the {origin}: {error}")),
             }
         }
         provisioner::record(index, &driver, &candidates, &logs, &claims);
@@ -141,9 +122,8 @@ async fn ask_sidecars(
     index: &mut Index,
     scope: &Scope,
     claims: &Claims,
-    unread: &mut Vec<String>,
 ) -> anyhow::Result<()> {
-    let mut sidecars = cluster.sidecars(None, unread).await?.unwrap_or_default();
+    let mut sidecars = cluster.sidecars(None).await?.unwrap_or_default();
     // A pod on the wrong disk runs happily, so with no name every node that has a claim is asked.
     let urgent: HashSet<_> = claims.values().flatten().collect();
     let in_use =
@@ -153,7 +133,7 @@ async fn ask_sidecars(
     sidecars.retain(|it| is_urgent(it) || it.node.as_ref().is_some_and(|it| in_use.contains(it)));
     sidecars.sort_by_key(|sidecar| !is_urgent(sidecar));
     if sidecars.len() > MAX_SIDECARS {
-        unread.push(format!("asked only {MAX_SIDECARS} of {} sidecars", sidecars.len()));
+        cluster.note(format!("asked only {MAX_SIDECARS} of {} sidecars", sidecars.len()));
         sidecars.truncate(MAX_SIDECARS);
     }
 
@@ -163,7 +143,7 @@ async fn ask_sidecars(
         let here = claims.iter().filter(|(_, nodes)| is_here(nodes)).map(|(id, _)| id);
         Observed::ask(observer, index, here.take(MAX_VOLUMES_PER_SIDECAR)).await
     };
-    for (sidecar, observed) in cluster.ask_each(&sidecars, unread, question).await {
+    for (sidecar, observed) in cluster.ask_each(&sidecars, question).await {
         observed.add_to(index, sidecar);
     }
     Ok(())

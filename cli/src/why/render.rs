@@ -64,10 +64,9 @@ fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Cause) -> io::Res
         printer.line(&[(PLAIN, "    - "), (PLAIN, evidence)])?;
     }
     if !diagnosis.affected.is_empty() {
-        let (shown, rest) =
-            diagnosis.affected.split_at(diagnosis.affected.len().min(MAX_AFFECTED_SHOWN));
-        let more =
-            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let shown = &diagnosis.affected[..diagnosis.affected.len().min(MAX_AFFECTED_SHOWN)];
+        let rest = diagnosis.affected.len() - shown.len();
+        let more = if rest == 0 { String::new() } else { format!(" and {rest} more") };
         printer.line(&[(PLAIN, "    - affected: "), (PLAIN, &shown.join(", ")), (PLAIN, &more)])?;
     }
     diagnosis.timeline.iter().try_for_each(|it| timeline(printer, it))?;

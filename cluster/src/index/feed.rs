@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use mountguard_model::{Kind, Name, Text};
+use mountguard_model::{Cache, Kind, Name, Text};
 use parking_lot::RwLock;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 use tracing::{info, warn};
 
-use super::state::{Cache, Progress, State};
+use super::state::{Progress, State};
 use crate::client::Client;
 use crate::error::{Error, within};
 use crate::list::Query;
@@ -87,9 +87,8 @@ impl<C: Cache> Feed<C> {
             state.cache.remove(&name.of(self.kind));
         }
         state.cache.mark_listed(self.kind);
-        state
-            .feeds
-            .insert(self.kind, Progress { version: version.clone(), complete_until: started });
+        let progress = Progress { version: version.clone(), complete_until: started };
+        state.feeds.insert(self.kind, progress);
         info!(resource = self.kind.plural(), objects = listed.len(), "listed");
         Ok(version)
     }
@@ -108,11 +107,8 @@ impl<C: Cache> Feed<C> {
         if started.elapsed() < length {
             return Err(Error::Unreachable("it ended a watch early".into()));
         }
-        self.state
-            .write()
-            .feeds
-            .entry(self.kind)
-            .and_modify(|feed| feed.complete_until = started + length);
+        let advance = |feed: &mut Progress| feed.complete_until = started + length;
+        self.state.write().feeds.entry(self.kind).and_modify(advance);
         Ok(())
     }
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use super::*;
 use crate::store::Store;
 
-fn watch<C: Cache>(server: &ApiServer, cache: C) -> Index<C> {
+fn watch<C: Cache + Send + Sync + 'static>(server: &ApiServer, cache: C) -> Index<C> {
     Index::watch(&Client::new(server.client(), Duration::from_mins(1)), cache)
 }
 
@@ -60,7 +60,7 @@ async fn a_diagnosis_follows_the_watches() {
     let causes = async || {
         pass(1).await;
         let found = diagnose(&index.read().cache, &ObjectRef::new(Kind::Pod, "shop", "db"), now());
-        Vec::from_iter(found.causes.iter().map(|it| (it.cause.id, it.variant)))
+        found.causes.iter().map(|it| (it.cause.id, it.variant)).collect::<Vec<_>>()
     };
     let event = |message: &str| {
         let about = json!({"kind": "Pod", "name": "db", "uid": "uid-db"});

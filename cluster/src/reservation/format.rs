@@ -97,7 +97,7 @@ impl Reservations {
                 holder_identity: stored
                     .entries
                     .last()
-                    .map(|entry| entry.reservation.pod.name.to_string()),
+                    .map(|it| it.reservation.pod.name.to_string()),
                 renew_time: Some(MicroTime(now)),
                 lease_duration_seconds: LIFETIME.as_secs().try_into().ok(),
                 ..Default::default()

@@ -140,7 +140,7 @@ proptest! {
 
         // Nothing is left over from objects that have gone.
         prop_assert_eq!(&store.rest.outlived, &index.outlived);
-        for &kind in Store::KINDS {
+        for kind in Kind::all() {
             for name in store.names(kind).collect::<Vec<_>>() {
                 prop_assert!(objects.contains_key(&(kind, name.clone())));
                 store.remove(&name.of(kind));

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use mountguard_fixtures::objects::{self, Json, NOW};
 use mountguard_fixtures::seeded;
-use mountguard_model::ObjectRef;
+use mountguard_model::{Cache, Kind, ObjectRef};
 use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::json;
 
-use crate::{Index, KINDS, Report, Scope, diagnose};
+use crate::{Index, Report, Scope, diagnose};
 
 const MESSAGES: &[&str] = &[
     r#"secret "tls" not found"#,
@@ -34,8 +34,11 @@ fn object() -> impl Strategy<Value = Json> {
         let spec = json!({"nodeName": format!("n{node}"), "source": {"persistentVolumeName": format!("pv-{claim}")}});
         Json::new("VolumeAttachment", "", &format!("{claim}-{node}")).spec(spec).with(json!({"status": {"attached": attached}}))
     });
-    let other =
-        (select(&KINDS[3..]), name()).prop_map(|(kind, name)| Json::new(kind.name(), "shop", name));
+    let other = (
+        select(Kind::all().skip(3).filter(|kind| Index::takes(*kind)).collect::<Vec<_>>()),
+        name(),
+    )
+        .prop_map(|(kind, name)| Json::new(kind.name(), "shop", name));
     prop_oneof![
         4 => pod,
         3 => event,
@@ -48,7 +51,7 @@ fn object() -> impl Strategy<Value = Json> {
 
 fn listed<'a>(objects: impl IntoIterator<Item = &'a Json>) -> Index {
     let mut index = Index::live();
-    KINDS.into_iter().for_each(|kind| index.mark_listed(kind));
+    Kind::all().for_each(|kind| index.mark_listed(kind));
     objects.into_iter().for_each(|object| index.apply(object.object()));
     index
 }
@@ -73,10 +76,10 @@ proptest! {
         }
         prop_assert_eq!(&watched, &listed(objects.values().chain([&latest])));
 
-        let names = KINDS.into_iter().flat_map(|kind| watched.names(kind).into_iter().map(move |it| it.of(kind)));
+        let names = Kind::all().flat_map(|kind| watched.names(kind).map(move |it| it.of(kind)));
         let mut names: Vec<_> = names.filter(|id| id.name != "z").collect();
         names.sort();
-        prop_assert_eq!(names, Vec::from_iter(objects.keys().cloned()));
+        prop_assert_eq!(names, objects.keys().cloned().collect::<Vec<_>>());
 
         // What is asked for one pod is what `why` says when that pod is named.
         for pod in watched.pods().filter(|pod| pod.is_stuck()) {

@@ -75,6 +75,9 @@ fn a_remedy_has_a_uid_only_if_its_target_was_seen() {
     ] {
         let report = world.ask(None);
         let remedies = report.stuck[0].1.causes[0].fix.iter().filter_map(|fix| fix.remedy.clone());
-        assert_eq!(Vec::from_iter(remedies), [Remedy { action, target, uid: uid.map(Into::into) }]);
+        assert_eq!(
+            remedies.collect::<Vec<_>>(),
+            [Remedy { action, target, uid: uid.map(Into::into) }]
+        );
     }
 }

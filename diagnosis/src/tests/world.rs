@@ -2,11 +2,11 @@
 
 use jiff::{SignedDuration, Timestamp};
 use mountguard_fixtures::objects::Json;
-use mountguard_model::{Kind, ObjectRef};
+use mountguard_model::{Cache, Kind, ObjectRef};
 use serde_json::{Value, json};
 
 use crate::sidecar::{Call, Method};
-use crate::{Index, KINDS, Report, Scope};
+use crate::{Index, Report, Scope};
 
 /// Ten minutes after everything was created.
 const NOW: i64 = 600;
@@ -113,14 +113,16 @@ impl World {
 
     /// As someone who may read only these kinds would see it live. `target` is `kind/name`.
     pub(super) fn ask_as(mut self, kinds: &[Kind], target: Option<&str>) -> Report {
-        kinds.iter().for_each(|kind| self.index.mark_listed(*kind));
+        for kind in kinds {
+            self.index.mark_listed(*kind);
+        }
         for object in self.objects.into_iter().map(Json).filter(|it| kinds.contains(&it.kind())) {
             self.index.apply(object.object());
         }
         let target = target.and_then(|target| target.split_once('/'));
         let target =
             target.map(|(kind, name)| ObjectRef::new(Kind::parse(kind).unwrap(), "", name));
-        let scope = Scope { namespace: None, targets: Vec::from_iter(target) };
+        let scope = Scope { namespace: None, targets: target.into_iter().collect() };
         Report::new(&self.index, &scope, Some(at(NOW))).unwrap()
     }
 
@@ -135,6 +137,6 @@ impl World {
     }
 
     pub(super) fn ask(self, target: Option<&str>) -> Report {
-        self.ask_as(&KINDS, target)
+        self.ask_as(&Kind::all().collect::<Vec<_>>(), target)
     }
 }

@@ -2,7 +2,7 @@
 
 /// The sidecar's container, and the volume for the driver's private socket.
 pub const NAME: &str = "mountguard-sidecar";
-/// On each pod that has the sidecar, with its [`Role`] as the value.
+/// On each pod that has the sidecar, with its [`Role`](super::Role) as the value.
 pub const LABEL: &str = "mountguard.io/sidecar";
 pub(super) const STATE_VOLUME: &str = "mountguard-state";
 pub(super) const METRICS_PORT: &str = "mountguard.io/metrics-port";

@@ -21,16 +21,12 @@ pub(super) fn requested(
         _ => {}
     };
     for volume in &pod.spec.volumes {
-        let template = volume
-            .ephemeral
-            .as_ref()
-            .map(|ephemeral| ClaimFacts::from(&ephemeral.volume_claim_template));
+        let template =
+            volume.ephemeral.as_ref().map(|it| ClaimFacts::from(&it.volume_claim_template));
         let name =
             volume.persistent_volume_claim.as_ref().map_or(&volume.name, |claim| &claim.claim_name);
-        let named = volume
-            .persistent_volume_claim
-            .as_ref()
-            .and_then(|_| cluster.claim(&Name::new(&pod.metadata.namespace, name)));
+        let claim = cluster.claim(&Name::new(&pod.metadata.namespace, name));
+        let named = claim.filter(|_| volume.persistent_volume_claim.is_some());
         let Some(claim) = named.or(template.as_ref()) else { continue };
         add(
             claim.gid.as_deref().filter(|_| settings.claim_annotations),

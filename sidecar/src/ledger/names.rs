@@ -177,10 +177,7 @@ impl Names {
             .map(|(key, slot)| (!slot.holders.is_empty(), slot.last_change(), key.clone()))
             .collect();
         let (least, ..) = by_worth.select_nth_unstable(MAX_SLOTS / 8);
-        least
-            .iter()
-            .filter_map(|(.., key)| self.0.remove(key))
-            .map(|slot| slot.holders.len() as u64)
-            .sum()
+        let removed = least.iter().filter_map(|(.., key)| self.0.remove(key));
+        removed.map(|slot| slot.holders.len() as u64).sum()
     }
 }

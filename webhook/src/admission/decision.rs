@@ -111,23 +111,14 @@ impl<'a> Decision<'a> {
 
     /// The verdict on all that we know, having first looked up the reservations that it depends on.
     pub(super) fn judge(&mut self) -> Verdict {
+        let (settings, now) = (&self.context.settings, (self.context.leases.clock)());
         loop {
-            let reservations: Vec<_> = self
-                .leases
-                .values()
-                .flat_map(|listed| self.live_entries(listed))
-                .map(|entry| entry.reservation)
-                .collect();
+            let entries = self.leases.values().flat_map(|listed| self.live_entries(listed));
+            let reservations: Vec<_> = entries.map(|entry| entry.reservation).collect();
             for reserved in &reservations {
                 self.excerpt.add_volumes_of(&reserved.pod);
             }
-            let verdict = sharing::judge(
-                self.pod,
-                self.cluster(),
-                &reservations,
-                &self.context.settings,
-                (self.context.leases.clock)(),
-            );
+            let verdict = sharing::judge(self.pod, self.cluster(), &reservations, settings, now);
             let mut has_news = false;
             for source in &verdict.to_reserve {
                 if !self.leases.contains_key(source) {
@@ -155,13 +146,9 @@ impl<'a> Decision<'a> {
         let mut listed = self.leases.get(source).cloned().unwrap_or_default();
         listed.entries = self.live_entries(&listed);
         listed.entries.retain(|entry| entry.reservation.pod.name != self.pod.name);
-        listed.entries.push(Entry {
-            reservation: Reservation {
-                pod: self.pod.clone(),
-                expires: (self.context.leases.clock)() + LIFETIME,
-            },
-            since: self.context.index.read().pods_version(),
-        });
+        let (pod, expires) = (self.pod.clone(), (self.context.leases.clock)() + LIFETIME);
+        let since = self.context.index.read().pods_version();
+        listed.entries.push(Entry { reservation: Reservation { pod, expires }, since });
         listed
     }
 

@@ -56,19 +56,15 @@ impl<'a> Excerpt<'a> {
         let mut asked = BTreeSet::new();
         // Twice, because a claim that was just read may lead to a volume.
         for _ in 0..2 {
-            let (pod, cluster) = (self.pod, &self.cluster);
+            let (pod, namespace, cluster) = (self.pod, &self.pod.name.namespace, &self.cluster);
             let mut wanted = Vec::new();
             let mut need = |kind, name: &str, is_present| {
                 if is_wanted(is_present) {
-                    let id = ObjectRef::new(kind, &pod.name.namespace, name);
+                    let id = ObjectRef::new(kind, namespace, name);
                     wanted.extend(asked.insert(id.clone()).then_some(id));
                 }
             };
-            need(
-                Kind::Namespace,
-                &pod.name.namespace,
-                cluster.namespaces.contains_key(&pod.name.namespace),
-            );
+            need(Kind::Namespace, namespace, cluster.namespaces.contains_key(namespace));
             for name in pod.claims() {
                 let claim = cluster.claims.get(name);
                 need(Kind::PersistentVolumeClaim, &name.name, claim.is_some());

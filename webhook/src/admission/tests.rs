@@ -74,7 +74,7 @@ impl Replica {
     async fn ask(&self, route: Route, object: &Json, dry_run: bool) -> Response {
         let group = object.kind().api_version().split_once('/').map_or("", |(group, _)| group);
         let request = json!({
-            "uid": "review", "operation": "CREATE", "dryRun": dry_run, "object": object.0,
+            "uid": "review", "operation": "CREATE", "namespace": "shop", "dryRun": dry_run, "object": object.0,
             "kind": {"group": group, "kind": object.0["kind"]},
         });
         let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});

@@ -64,10 +64,8 @@ async fn handle(
         }
     };
     metrics.reviews.get_or_create(&Outcome { route: label, outcome }).inc();
-    metrics
-        .review_seconds
-        .get_or_create(&RouteLabel { route: label })
-        .observe(started.elapsed().as_secs_f64());
+    let seconds = started.elapsed().as_secs_f64();
+    metrics.review_seconds.get_or_create(&RouteLabel { route: label }).observe(seconds);
     response
 }
 
@@ -94,9 +92,7 @@ fn timeout(query: Option<&str>) -> Duration {
         query.and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("timeout=")));
     let stated =
         stated.and_then(|text| Duration::try_from(text.parse::<SignedDuration>().ok()?).ok());
-    stated
-        .filter(|timeout| !timeout.is_zero())
-        .map_or(DEFAULT_TIMEOUT, |timeout| timeout.min(MAX_TIMEOUT))
+    stated.filter(|it| !it.is_zero()).map_or(DEFAULT_TIMEOUT, |it| it.min(MAX_TIMEOUT))
 }
 
 #[cfg(test)]

@@ -72,7 +72,7 @@ async fn a_pod_with_too_many_volumes_causes_no_request() {
     let replica = Replica::start(&server).await;
     let volumes =
         (0..257).map(|n| json!({"persistentVolumeClaim": {"claimName": format!("c{n}")}}));
-    let greedy = pod("greedy").volumes(Vec::from_iter(volumes));
+    let greedy = pod("greedy").volumes(volumes.collect::<Vec<_>>());
     replica.review(&greedy).await.assert_refused(503, "over 256 volumes");
     assert_eq!(server.take_requests(), [""; 0]);
 }

@@ -45,7 +45,7 @@ fn for_each_seed(test: impl AsyncFn(u64)) {
 #[test]
 fn one_wins_a_claim() {
     for_each_seed(async |seed| {
-        assert_eq!(race(seed, &[], |pod, _| pod).await.1.len(), 1, "{seed}")
+        assert_eq!(race(seed, &[], |pod, _| pod).await.1.len(), 1, "{seed}");
     });
 }
 

@@ -16,7 +16,11 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/recorded");
 
 fn objects(file: &str) -> impl Iterator<Item = Json> {
     let lines = std::fs::read_to_string(format!("{FOLDER}/{file}")).unwrap();
-    Vec::from_iter(lines.lines().map(|line| Json(serde_json::from_str(line).unwrap()))).into_iter()
+    lines
+        .lines()
+        .map(|line| Json(serde_json::from_str(line).unwrap()))
+        .collect::<Vec<_>>()
+        .into_iter()
 }
 
 #[tokio::test(start_paused = true)]
