@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# Under sudo, cargo runs as the user who has it, and target/ stays theirs.
+# Under sudo, cargo runs as the user who has it, and the build cache stays theirs.
 as_user() {
   if [[ ${SUDO_USER:-root} == root ]]; then
     "$@"
@@ -22,10 +22,26 @@ if [[ $host == *-gnu && ! -e $(cc -print-file-name=libc.a) ]]; then
   exit 1
 fi
 
-export MOUNTGUARD_BIN=$PWD/target/$host/debug
+# Outside the checkout, so that a fresh clone need not build the dependencies again.
+# shellcheck disable=SC2016 # it is the user's shell that knows their home
+cache=${CARGO_TARGET_DIR:-$(as_user sh -c 'echo "${XDG_CACHE_HOME:-$HOME/.cache}"')/mountguard-build}
+cache=$(realpath -m "$cache")
+export MOUNTGUARD_BIN=$cache/$host/debug
+
+# cached COMMAND...
+cached() { as_user env CARGO_TARGET_DIR="$cache" "$@"; }
 
 # static_cargo SUBCOMMAND ARGUMENT...
 static_cargo() {
-  as_user env RUSTFLAGS="-C target-feature=+crt-static" \
-    cargo "$1" --locked --workspace --target "$host" --target-dir target "${@:2}"
+  cached RUSTFLAGS="-C target-feature=+crt-static" RUSTDOCFLAGS="--deny warnings" \
+    cargo "$1" --locked --workspace --target "$host" "${@:2}"
 }
+
+# Cargo goes by files' times, and would take another checkout's newer build for this one's.
+if [[ $(cat "$cache/checkout" 2>/dev/null) != "$PWD" ]]; then
+  for profile in dev release; do
+    static_cargo clean --quiet --profile $profile
+  done
+  as_user mkdir -p "$cache"
+  echo "$PWD" | as_user tee "$cache/checkout" >/dev/null
+fi

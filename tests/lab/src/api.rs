@@ -6,7 +6,8 @@ use http::header::{CONTENT_TYPE, WARNING};
 use serde_json::Value;
 
 use crate::lab::RUNTIME;
-use crate::objects::Object;
+use crate::objects::{Object, api_version};
+pub use crate::objects::{items, name_of};
 
 static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
     let connect = async {
@@ -59,18 +60,6 @@ impl Reply {
 
     pub fn warns(&self, words: &str) -> bool {
         self.warnings.iter().any(|warning| warning.contains(words))
-    }
-}
-
-pub fn api_version(kind: &str) -> &'static str {
-    match kind {
-        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
-        "Job" | "CronJob" => "batch/v1",
-        "StorageClass" | "VolumeAttachment" | "CSINode" | "CSIDriver" => "storage.k8s.io/v1",
-        "Lease" => "coordination.k8s.io/v1",
-        _ if kind.ends_with("WebhookConfiguration") => "admissionregistration.k8s.io/v1",
-        _ if kind.contains("Role") => "rbac.authorization.k8s.io/v1",
-        _ => "v1",
     }
 }
 
@@ -143,14 +132,6 @@ pub fn patch(kind: &str, namespace: &str, name: &str, patch: &Value) -> Reply {
 /// `name` may end in a query.
 pub fn delete(kind: &str, namespace: &str, name: &str) -> Reply {
     request("DELETE", &format!("{}/{name}", collection(kind, namespace)), &Value::Null)
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-pub fn name_of(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap()
 }
 
 pub fn is_ready(pod: &Value) -> bool {

@@ -6,11 +6,8 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use mountguard_lab_driver::Cloud;
-use rustix::process::{Pid, Signal, kill_process};
-use tokio::runtime::Runtime;
 
-use crate::wait::until;
-use crate::{api, process};
+use tokio::runtime::Runtime;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -44,47 +41,4 @@ pub fn scratch(stem: &str) -> PathBuf {
     let folder = file(&unique(stem));
     fs::create_dir(&folder).unwrap();
     folder
-}
-
-/// Kills the API server, which then starts again with these flags besides its usual ones.
-pub fn restart_api_server(flags: &[&str]) {
-    let pid = || {
-        fs::read_to_string(file("apiserver.pid"))
-            .unwrap()
-            .trim()
-            .parse()
-            .ok()
-            .and_then(Pid::from_raw)
-    };
-    let old = pid().unwrap();
-    fs::write(file("apiserver.flags"), flags.join("\n")).unwrap();
-    kill_process(old, Signal::KILL).unwrap();
-    until("the API server to restart", || {
-        pid().is_some_and(|new| new != old) && process::try_sh("kubectl get --raw /readyz").is_ok
-    });
-}
-
-/// Sends SIGKILL to a container of one of the lab's pods.
-pub fn kill_container(namespace: &str, pod: &str, container: &str) {
-    let inside = container_processes(namespace, pod, container).into_iter();
-    let inside = inside.filter_map(|pid| Pid::from_raw(pid.cast_signed()));
-    let killed = inside.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count();
-    assert!(killed > 0, "{container} of {pod} has no process");
-}
-
-pub fn container_processes(namespace: &str, pod: &str, container: &str) -> Vec<u32> {
-    let status = &api::get("Pod", namespace, pod).unwrap()["status"];
-    let mut all = ["containerStatuses", "initContainerStatuses"]
-        .into_iter()
-        .flat_map(|list| api::items(&status[list]));
-    let id = all.find(|it| it["name"] == container).unwrap()["containerID"].as_str().unwrap();
-    let id = id.trim_start_matches("containerd://");
-    // The lab has a PID namespace of its own, so /proc shows nothing else.
-    let inside = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| {
-        fs::read_to_string(entry.path().join("cgroup"))
-            .ok()
-            .filter(|groups| groups.contains(id))?;
-        entry.file_name().to_str()?.parse().ok()
-    });
-    inside.collect()
 }

@@ -13,6 +13,7 @@
 pub mod api;
 pub mod forwarder;
 pub mod install;
+pub mod kill;
 pub mod lab;
 pub mod objects;
 pub mod paper;

@@ -2,8 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::api;
-
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -61,9 +59,7 @@ pub fn parse_all(yaml: &str) -> Vec<Object> {
 
 impl Object {
     pub fn new(kind: &str, name: &str) -> Self {
-        Self(
-            json!({"apiVersion": api::api_version(kind), "kind": kind, "metadata": {"name": name}}),
-        )
+        Self(json!({"apiVersion": api_version(kind), "kind": kind, "metadata": {"name": name}}))
     }
 
     pub fn kind(&self) -> &str {
@@ -71,7 +67,7 @@ impl Object {
     }
 
     pub fn name(&self) -> &str {
-        api::name_of(&self.0)
+        name_of(&self.0)
     }
 
     pub fn with(mut self, patch: impl Into<Value>) -> Self {
@@ -136,5 +132,25 @@ impl Object {
 }
 
 fn push(list: &mut Value, item: Value) {
-    *list = api::items(list).iter().cloned().chain([item]).collect();
+    *list = items(list).iter().cloned().chain([item]).collect();
+}
+
+pub fn api_version(kind: &str) -> &'static str {
+    match kind {
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
+        "Job" | "CronJob" => "batch/v1",
+        "StorageClass" | "VolumeAttachment" | "CSINode" | "CSIDriver" => "storage.k8s.io/v1",
+        "Lease" => "coordination.k8s.io/v1",
+        _ if kind.ends_with("WebhookConfiguration") => "admissionregistration.k8s.io/v1",
+        _ if kind.contains("Role") => "rbac.authorization.k8s.io/v1",
+        _ => "v1",
+    }
+}
+
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
 }

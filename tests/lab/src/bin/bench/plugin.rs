@@ -1,11 +1,14 @@
-//! How long `why -f` takes on a dump in which every tenth pod is stuck.
+//! How long `why -f` takes on a dump in which every tenth pod is stuck, and how long one pod takes.
 
 use std::fs;
 use std::time::Instant;
 
+use jiff::Timestamp;
+use mountguard_diagnosis::{Index, diagnose};
 use mountguard_lab::objects::Object;
 use mountguard_lab::process::sh;
 use mountguard_lab::{api, lab};
+use mountguard_model::{Cache, Kind, Pod};
 use serde_json::{Value, json};
 
 use crate::report::{Samples, at_most, table};
@@ -22,16 +25,39 @@ pub(crate) fn run() {
         let (seconds, ratio) = (at_most(small, 2.0), at_most(large / small, 12.0));
         println!("| {format} | {megabytes} | {seconds} | {large:.1} | {ratio} |");
     }
+    table(
+        "One stuck pod, from an index",
+        &["Among 5,000 pods, µs", "Among 50,000", "Ratio (≤ 1.5)"],
+    );
+    let [small, large] = SIZES.map(|pods| one_pod(World { pods }));
+    println!("| {small:.1} | {large:.1} | {} |", at_most(large / small, 1.5));
+}
+
+/// The median over all stuck pods, in microseconds.
+fn one_pod(world: World) -> f64 {
+    let (mut index, now) = (Index::live(), Timestamp::now());
+    for object in objects(world) {
+        let kind = Kind::parse(object["kind"].as_str().unwrap()).unwrap();
+        index.apply(mountguard_model::Object::parse(kind, object).unwrap());
+    }
+    let times = index.pods().filter(|pod| pod.is_stuck()).map(Pod::id).map(|pod| {
+        let began = Instant::now();
+        assert_eq!(diagnose(&index, &pod, now).causes[0].cause.id, "secret-not-found");
+        began.elapsed()
+    });
+    Samples(times.collect()).percentile(50)
+}
+
+fn objects(world: World) -> impl Iterator<Item = Value> {
+    let each = move |plural| (0..world.count(plural)).map(move |n| world::object(plural, n).0);
+    let others = ["persistentvolumeclaims", "persistentvolumes", "nodes"].map(each);
+    (0..world.pods).flat_map(pod_and_events).chain(others.into_iter().flatten())
 }
 
 /// Returns the dump's megabytes and the median seconds.
 fn measure(world: World, format: &str) -> (usize, f64) {
-    let each = |plural| (0..world.count(plural)).map(move |n| world::object(plural, n).0);
-    let items = (0..world.pods).flat_map(pod_and_events);
-    let items = items.chain(
-        ["persistentvolumeclaims", "persistentvolumes", "nodes"].map(each).into_iter().flatten(),
-    );
-    let list = json!({"apiVersion": "v1", "kind": "List", "items": items.collect::<Vec<_>>()});
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": objects(world).collect::<Vec<_>>()});
     let text = match format {
         "JSON" => serde_json::to_string_pretty(&list).unwrap(),
         _ => serde_saphyr::to_string(&list).unwrap(),

@@ -16,8 +16,8 @@ use serde_json::json;
 
 use crate::admission::server::{post, review};
 
-crate::tests! {
-    Lab: no_handshake_fails_across_several_rotations,
+crate::harness::tests! {
+    Lab Long: no_handshake_fails_across_several_rotations,
     Lab: replicas_agree_on_one_ca_and_heal_the_secret_and_the_bundle,
     Lab: someone_elses_secret_is_left_alone,
     Lab: files_are_reloaded_when_the_kubelet_swaps_its_link,

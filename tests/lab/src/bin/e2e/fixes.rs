@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::shared::installed;
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: unguarded_a_second_pod_hangs_on_multi_attach,
     Kubelets: the_block_in_a_rejection_can_be_pasted,
     Kubelets: a_stopped_rollout_finishes_with_the_suggested_command,
@@ -20,7 +20,7 @@ crate::tests! {
     Kubelets: a_daemonset_runs_with_an_ephemeral_volume,
     Kubelets: rollout_recreate_finishes_under_kubectl_and_helm,
     Kubelets: an_application_restarts_beside_its_companions,
-    Kubelets alone: a_drain_moves_a_pod_without_a_rejection,
+    Kubelets Alone: a_drain_moves_a_pod_without_a_rejection,
 }
 
 fn user(name: &str) -> Object {

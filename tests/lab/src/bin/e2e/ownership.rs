@@ -1,20 +1,21 @@
 //! Ownership, as a container that is not root experiences it.
 
+use mountguard_lab::api;
+use mountguard_lab::kill;
 use mountguard_lab::objects::{Object, disk, pod, unplaced};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::webhook::Webhook;
-use mountguard_lab::{api, lab};
 use serde_json::{Value, json};
 
 use crate::shared::{WEBHOOK, installed};
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: the_injected_policy_spares_the_walk,
     Kubelets: supplemental_groups_replace_fs_group_only_where_that_is_safe,
     Kubelets: a_gid_on_a_claim_a_volume_or_a_class_lets_a_pod_write,
     Api: the_mode_comes_from_the_flag_the_namespace_or_the_pod,
-    Lab alone: selinux_mount_option_is_set_only_where_the_api_server_takes_it,
+    Lab Alone: selinux_mount_option_is_set_only_where_the_api_server_takes_it,
 }
 
 const MODE: &str = "mountguard.io/ownership";
@@ -138,6 +139,6 @@ fn selinux_mount_option_is_set_only_where_the_api_server_takes_it() {
         webhook.space().create(&unplaced("db", "data"))
     };
     assert!(create().warns("left seLinuxChangePolicy unset"));
-    lab::restart_api_server(&["--feature-gates=SELinuxMount=true"]);
+    kill::restart_api_server(&["--feature-gates=SELinuxMount=true"]);
     assert_eq!(create().body["spec"]["securityContext"]["seLinuxChangePolicy"], "MountOption");
 }

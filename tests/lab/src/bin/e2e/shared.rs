@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use mountguard_lab::install;
 pub(crate) use mountguard_lab::install::SIDECAR_IMAGE;
+use mountguard_lab::objects::{claim, unplaced};
 use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::webhook::{Options, Webhook};
 use parking_lot::Mutex;
@@ -32,4 +33,11 @@ pub(crate) fn installed() -> Space {
         *is_installed = true;
     }
     Space::guarded_by("chart")
+}
+
+/// Gives a namespace the claim `data`, which the pod `db` holds on `paper-1`.
+pub(crate) fn held(space: Space) -> Space {
+    space.create(&claim("data"));
+    space.hold(unplaced("db", "data").label("app", "db"));
+    space
 }

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use mountguard_lab::install::{DRIVER, NAMESPACE, driver_pod};
+use mountguard_lab::kill;
 use mountguard_lab::sidecar::Sidecar;
 use mountguard_lab::wait::eventually;
-use mountguard_lab::{api, lab, usage};
+use mountguard_lab::{api, usage};
 use mountguard_proto::v1::Severity;
 
 const SIDECAR: &str = "mountguard-sidecar";
@@ -36,8 +37,8 @@ impl Chaos {
         let mut replicas: Vec<String> =
             api::list("Pod", NAMESPACE, "").iter().map(|pod| api::name_of(pod).into()).collect();
         let spared = [
-            lab::container_processes(NAMESPACE, &replicas.remove(0), "webhook"),
-            lab::container_processes(DRIVER, api::name_of(&driver_pod(Some("node-1"))), SIDECAR),
+            kill::container_processes(NAMESPACE, &replicas.remove(0), "webhook"),
+            kill::container_processes(DRIVER, api::name_of(&driver_pod(Some("node-1"))), SIDECAR),
         ];
         Self {
             random,
@@ -66,7 +67,7 @@ impl Chaos {
 
     fn kill(&mut self, victim: Victim) {
         let (namespace, pod, container) = match victim {
-            Victim::ApiServer => return lab::restart_api_server(&[]),
+            Victim::ApiServer => return kill::restart_api_server(&[]),
             Victim::Webhook => {
                 (NAMESPACE, self.random.choice(&self.replicas).unwrap().clone(), "webhook")
             }
@@ -82,9 +83,9 @@ impl Chaos {
             }
         };
         eventually("the last victim to be back", || {
-            lab::container_processes(namespace, &pod, container).pop()
+            kill::container_processes(namespace, &pod, container).pop()
         });
-        lab::kill_container(namespace, &pod, container);
+        kill::kill_container(namespace, &pod, container);
     }
 }
 

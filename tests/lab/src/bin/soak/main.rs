@@ -4,6 +4,7 @@
 mod chaos;
 mod churn;
 mod holders;
+mod leaks;
 
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ use self::churn::{CLAIMS, Churn, user};
 use self::holders::Holders;
 
 const WORKERS: u64 = 8;
-/// How much a heap may grow in the second half of the run, in MiB.
+/// How much a heap may grow in the second half of the run, in MiB. [`leaks`] sees far smaller leaks.
 const MAX_GROWTH: f64 = 2.0;
 
 #[derive(Parser)]
@@ -71,6 +72,7 @@ fn main() {
         );
         assert!(last - halfway < MAX_GROWTH, "the {name} grows");
     }
+    leaks::check();
 }
 
 /// Injection fails open, and on a busy machine the default timeout can run out.

@@ -6,13 +6,12 @@ use mountguard_lab::wait::until;
 use mountguard_lab::webhook::Webhook;
 use serde_json::json;
 
-use super::held;
-use crate::shared::WEBHOOK;
+use crate::shared::{WEBHOOK, held};
 
-crate::tests! {
-    Api: each_mode_comes_from_the_flag_the_namespace_or_the_claim,
+crate::harness::tests! {
+    Lab: each_mode_comes_from_the_flag_the_namespace_or_the_claim,
     Api: a_mistyped_mode_warns_and_the_default_applies,
-    Api: claim_annotations_can_be_switched_off,
+    Lab: claim_annotations_can_be_switched_off,
     Api: the_mode_warn_leaves_an_event,
 }
 

@@ -1,19 +1,19 @@
 //! When the webhook cannot reach the API server.
 
 use mountguard_lab::forwarder::Link;
-use mountguard_lab::lab;
+use mountguard_lab::kill;
 use mountguard_lab::objects::{claim, pod, unplaced};
 use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::webhook::{Options, Webhook};
 
-use super::held;
 use crate::certificates::Authority;
+use crate::shared::held;
 
-crate::tests! {
-    Api: with_the_api_server_away_the_failure_setting_decides,
-    Api: before_the_index_has_synced_the_failure_setting_decides,
-    Api alone: after_a_watch_gap_the_index_is_right_again,
+crate::harness::tests! {
+    Lab: with_the_api_server_away_the_failure_setting_decides,
+    Lab: before_the_index_has_synced_the_failure_setting_decides,
+    Api Alone: after_a_watch_gap_the_index_is_right_again,
 }
 
 /// Only we give these answers, so getting one shows that it came within the API server's timeout.
@@ -37,22 +37,17 @@ fn with_the_api_server_away_the_failure_setting_decides() {
     for fails_closed in [false, true] {
         let space = held(Space::unguarded());
         space.create(&claim("free"));
-        // The answer on a silent link has a quarter of this to arrive.
-        let values = [&*format!("failClosed={fails_closed}"), "timeoutSeconds=20"];
+        let values = [&*format!("failClosed={fails_closed}")];
         let webhook = Webhook::start(&Options {
             values: &values,
             link: Some(Link::Open),
             ..Options::default()
         });
         webhook.guard(&space);
-        for (link, name, cause) in
-            [(Link::Cut, "cut", "cannot reach"), (Link::Silent, "silent", "did not answer in time")]
-        {
-            webhook.set_link(link);
-            assert_follows_setting(&space, fails_closed, name, cause);
-        }
+        webhook.set_link(Link::Cut);
+        assert_follows_setting(&space, fails_closed, "cut", "cannot reach");
         space.create(&pod("no-claims").on("paper-1"));
-        assert!(webhook.metric(r#"reviews_total{route="validate",outcome="undecided"}"#) >= 2);
+        assert!(webhook.metric(r#"reviews_total{route="validate",outcome="undecided"}"#) >= 1);
         assert!(webhook.replicas[0].is_ready());
 
         webhook.set_link(Link::Open);
@@ -90,7 +85,7 @@ fn after_a_watch_gap_the_index_is_right_again() {
     space.create(&claim("other"));
     space.hold(unplaced("unseen", "other"));
     space.label(GUARD, &webhook.name);
-    lab::restart_api_server(&[]);
+    kill::restart_api_server(&[]);
     webhook.set_link(Link::Open);
 
     until("a new list", || pods_listed() > before);

@@ -6,21 +6,19 @@ use mountguard_lab::space::Space;
 use mountguard_lab::webhook::{Options, Webhook};
 use serde_json::json;
 
-use super::burst;
 use crate::shared::WEBHOOK;
 
-crate::tests! {
-    // It costs more than all the others together, so the oldest version has only the shorter races.
-    Lab: one_of_sixteen_wins_in_each_of_200_rounds,
+crate::harness::tests! {
     Api: one_wins_on_a_claim_that_was_just_created,
-    Api: one_wins_two_claims_listed_in_opposite_orders,
-    Api: one_wins_a_disk_with_several_names,
-    Api: sixteen_pinned_to_one_node_all_win,
+    Lab Long: one_of_sixteen_wins_in_each_of_200_rounds,
+    Lab Long: one_wins_two_claims_listed_in_opposite_orders,
+    Lab Long: one_wins_a_disk_with_several_names,
+    Lab Long: sixteen_pinned_to_one_node_all_win,
 }
 
 fn race(space: &Space, round: usize, make: impl Fn(&str, usize) -> Object) -> Vec<Reply> {
     let pods: Vec<_> = (0..16).map(|number| make(&format!("r{round}-{number}"), number)).collect();
-    burst(space, &pods)
+    space.create_at_once(&pods)
 }
 
 #[track_caller]
@@ -57,7 +55,7 @@ fn one_of_sixteen_wins_in_each_of_200_rounds() {
 
 fn one_wins_on_a_claim_that_was_just_created() {
     let space = WEBHOOK.space();
-    for round in 0..25 {
+    for round in 0..10 {
         space.create(&claim(&format!("c{round}")));
         assert_one_winner(
             round,

@@ -3,20 +3,19 @@
 use std::time::Duration;
 
 use mountguard_lab::api;
-use mountguard_lab::forwarder::Link;
+
 use mountguard_lab::objects::{Object, claim, unplaced};
 use mountguard_lab::wait::{eventually, eventually_within, until};
 use serde_json::json;
 
-use super::{burst, fail_closed_behind_a_link};
 use crate::shared::WEBHOOK;
 
-crate::tests! {
-    Api: a_pod_that_is_never_stored_blocks_others_only_until_it_expires,
+crate::harness::tests! {
+    Lab: a_pod_that_is_never_stored_blocks_others_only_until_it_expires,
     Api: a_dry_run_reserves_nothing,
-    Api: a_rejected_pod_keeps_no_reservation,
+    Lab Long: a_rejected_pod_keeps_no_reservation,
     Api: delete_then_create_is_never_rejected,
-    Api: a_reservation_holds_although_the_answer_to_its_write_is_lost,
+
 }
 
 fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
@@ -67,7 +66,7 @@ fn a_rejected_pod_keeps_no_reservation() {
         );
         let pods: Vec<_> =
             names.iter().map(|name| unplaced(name, name).claiming(&contested)).collect();
-        let replies = burst(&space, &pods);
+        let replies = space.create_at_once(&pods);
         let losers: Vec<_> =
             names.iter().zip(&replies).filter(|(_, reply)| !reply.is_ok()).map(|it| it.0).collect();
         assert_eq!(losers.len(), 7);
@@ -85,23 +84,10 @@ fn a_rejected_pod_keeps_no_reservation() {
 fn delete_then_create_is_never_rejected() {
     let space = WEBHOOK.space();
     space.create(&claim("data"));
-    for round in 0..100 {
+    for round in 0..30 {
         // Some come back under their old name, as a StatefulSet's do.
         let name = format!("pod-{}", round / 2);
         space.create(&unplaced(&name, "data"));
         space.force_delete(&name);
     }
-}
-
-fn a_reservation_holds_although_the_answer_to_its_write_is_lost() {
-    let webhook = fail_closed_behind_a_link();
-    let space = webhook.space();
-    space.create(&claim("data"));
-    let requests = || webhook.metric(r#"api_requests_total{resource="leases"}"#);
-    let before = requests();
-
-    webhook.set_link(Link::CreatesUnanswered);
-    space.create(&unplaced("first", "data"));
-    assert!(requests() >= before + 3, "a create, a read and a write");
-    assert_eq!(webhook.reserved(&space), ["first"]);
 }

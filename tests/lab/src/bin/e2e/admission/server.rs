@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::shared::WEBHOOK;
 
-crate::tests! {
+crate::harness::tests! {
     Lab: a_bad_review_gets_a_4xx_and_the_server_carries_on,
     Lab: a_patch_keeps_fields_that_are_newer_than_our_types,
     Api: a_pod_without_claims_never_reaches_the_webhook,

@@ -5,10 +5,9 @@ use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, ZONE, claim, pod, unpl
 use mountguard_lab::wait::{eventually, until};
 use serde_json::{Value, json};
 
-use super::held;
-use crate::shared::WEBHOOK;
+use crate::shared::{WEBHOOK, held};
 
-crate::tests! {
+crate::harness::tests! {
     Api: a_rejection_names_the_claim_the_holder_its_node_and_the_fix,
     Api: a_pod_tied_to_the_holders_node_is_admitted_and_a_near_miss_is_not,
     Api: finished_terminating_and_gated_pods_hold_nothing,

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::shared::WEBHOOK;
 
-crate::tests! {
+crate::harness::tests! {
     Api: applying_a_workload_that_will_collide_prints_the_fix,
 }
 

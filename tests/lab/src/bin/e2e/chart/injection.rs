@@ -7,7 +7,7 @@ use mountguard_lab::wait::until;
 use mountguard_lab::webhook::Webhook;
 use serde_json::json;
 
-crate::tests! {
+crate::harness::tests! {
     Api: only_the_named_accounts_on_the_chosen_nodes_get_the_sidecar,
 }
 

@@ -8,14 +8,14 @@ use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::wait::until;
 use mountguard_lab::{api, lab};
 
-use crate::plugin::ask;
+use crate::plugin::ask::ask;
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: it_runs_spread_restricted_and_with_few_rights,
-    Kubelets alone: an_upgrade_fails_no_create,
-    Kubelets alone: the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled,
-    Kubelets alone: pods_start_with_no_replica_and_an_uninstall_leaves_nothing,
+    Kubelets Alone: an_upgrade_fails_no_create,
+    Kubelets Alone: the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled,
+    Kubelets Alone: pods_start_with_no_replica_and_an_uninstall_leaves_nothing,
 }
 
 fn it_runs_spread_restricted_and_with_few_rights() {

@@ -8,10 +8,10 @@ use mountguard_lab::wait::until;
 use mountguard_lab::{api, install, lab};
 use serde_json::{Value, json};
 
-use super::render;
+use super::rendering::render;
 use crate::shared::installed;
 
-crate::tests! {
+crate::harness::tests! {
     Lab: the_alerts_pass_promtool,
     Kubelets: every_query_finds_data_in_the_labs_metrics,
 }

@@ -4,17 +4,22 @@ use std::fs;
 
 use mountguard_lab::lab;
 use mountguard_lab::objects::parse_all;
-use mountguard_lab::process::{sh, try_sh_with};
+use mountguard_lab::process::{Output, sh, try_sh, try_sh_with};
 use mountguard_lab::space::Space;
 
-use super::render;
-
-crate::tests! {
+crate::harness::tests! {
     Lab: the_plain_manifests_are_what_the_chart_renders,
     Api: with_every_option_it_renders_the_same_twice_and_is_accepted,
     Lab: the_disruption_budget_can_be_left_out,
     Lab: a_wrong_value_is_refused_by_name,
     Lab: every_version_is_the_workspaces,
+}
+
+pub(super) fn render(flags: &str) -> Output {
+    try_sh(&format!(
+        "helm template mountguard '{}' -n mountguard --set image.registry=localhost {flags}",
+        lab::source("deploy/chart")
+    ))
 }
 
 fn the_plain_manifests_are_what_the_chart_renders() {

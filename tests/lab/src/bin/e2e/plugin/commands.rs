@@ -8,10 +8,10 @@ use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::{api, lab, paper};
 use serde_json::{Value, json};
 
-use super::{as_tenant, ask};
+use super::ask::{as_tenant, ask};
 use crate::shared::{SIDECAR_IMAGE, installed};
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: status_shows_the_install_and_what_it_cannot_read,
     Kubelets: inject_gives_the_pod_that_the_webhook_gives,
     Kubelets: calls_and_devices_list_and_watch,

@@ -2,22 +2,27 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+use mountguard_cluster::{Client, Index};
+use mountguard_diagnosis::diagnose;
 use mountguard_lab::api;
 use mountguard_lab::objects::{Object, disk, pod, workload};
 use mountguard_lab::paper::PaperNode;
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
-use mountguard_lab::wait::eventually;
+use mountguard_lab::wait::{eventually, until};
 use mountguard_lab_driver::{Effect, NAME, Step};
+use mountguard_model::{Kind, ObjectRef};
 use serde_json::{Value, json};
 
-use super::{as_tenant, ask};
+use super::ask::{as_tenant, ask};
 use crate::shared::installed;
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: a_slow_walk_stands_out_on_the_timeline,
     Kubelets: a_holder_that_runs_then_terminates_then_leaves_its_attachment,
     Kubelets: a_rollout_finishes_with_the_fix,
+ Kubelets: an_index_that_watches_feed_gives_the_same_answer,
     Kubelets: a_holder_on_a_dead_node,
     Kubelets: a_missing_machine_is_not_a_missing_volume,
     Kubelets: each_of_several_stuck_pods_gets_its_own_cause,
@@ -95,7 +100,10 @@ fn a_slow_walk_stands_out_on_the_timeline() {
         space.start(&user(&name, "node-1").context(json!({"fsGroup": 2000})));
         ask(&format!("why -n {} {name}", space.name))["diagnoses"].get(0).cloned()
     });
-    assert_eq!(diagnosis["cause"], "fsgroup-chown-slow");
+    assert_eq!(
+        json!([diagnosis["cause"], diagnosis["variant"]]),
+        json!(["fsgroup-chown-slow", null])
+    );
     let step = |name: &str| {
         api::items(&diagnosis["timeline"]).iter().find(|span| span["step"] == name).unwrap()
     };
@@ -136,6 +144,32 @@ fn a_rollout_finishes_with_the_fix() {
     space.patch("Deployment", "db", &workload("Deployment", "db", user("db", "node-2")).0);
     run_fix(&diagnosed(&space, "deployment/db", "multi-attach/rollout", "Multi-Attach"), 0);
     space.kubectl("rollout status --timeout 150s deployment/db");
+}
+
+fn an_index_that_watches_feed_gives_the_same_answer() {
+    let space = unguarded();
+    // The watches end with it.
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let index = runtime.block_on(async {
+        Index::watch(&Client::for_server().await.unwrap(), mountguard_diagnosis::Index::live())
+    });
+    let second = ObjectRef::new(Kind::Pod, &space.name, "second");
+    let causes = || diagnose(&index.read().cache, &second, Timestamp::now()).causes;
+    until("the index to sync", || index.read().has_synced());
+
+    space.start(&user("db", "node-1"));
+    space.create(&user("second", "node-2"));
+    let said = diagnosed(&space, "second", "multi-attach/second-workload", "Multi-Attach");
+    until("the plugin's answer from the watches", || {
+        causes().first().is_some_and(|it| {
+            let evidence = it.evidence.iter().map(ToString::to_string).collect::<Vec<_>>();
+            json!([it.cause.id, it.variant.map(|it| it.id), evidence, it.fix])
+                == json!([said["cause"], said["variant"], said["evidence"], said["fix"]])
+        })
+    });
+    space.stop("db");
+    space.await_ready("second");
+    until("the cause to clear", || causes().is_empty());
 }
 
 fn a_holder_on_a_dead_node() {
@@ -208,7 +242,8 @@ fn each_of_several_stuck_pods_gets_its_own_cause() {
     for (source, report) in [("live", all), ("dumped", dumped), ("described", described)] {
         for (object, cause, _) in expected {
             let found = api::items(&report["diagnoses"]).iter().find(|it| it["object"] == object);
-            assert_eq!(found.map(|it| &it["cause"]), Some(&json!(cause)), "{source}: {report:#}");
+            let found = found.map(|it| json!([it["cause"], it["variant"]]));
+            assert_eq!(found, Some(json!([cause, null])), "{source}: {report:#}");
         }
     }
     api::delete("CSIDriver", "", &absent).ok();
@@ -231,7 +266,10 @@ fn a_running_pod_on_the_wrong_disk() {
     // With no name it is found too, although it runs.
     let all = ask(&format!("why -n {}", space.name));
     let victim = api::items(&all["diagnoses"]).iter().find(|it| it["object"] == "pod/victim");
-    assert_eq!(victim.unwrap()["cause"], "wrong-device");
+    assert_eq!(
+        victim.map(|it| json!([it["cause"], it["variant"]])),
+        Some(json!(["wrong-device", null]))
+    );
     space.stop("victim");
     space.await_detached("data");
 }

@@ -13,10 +13,9 @@ use mountguard_lab_driver::{Effect, Fault, NAME, Step, csi};
 use mountguard_proto::v1::Severity::{Critical, Info, Warning};
 use serde_json::json;
 
-use super::user;
 use crate::shared::installed;
 
-crate::tests! {
+crate::harness::tests! {
     Kubelets: every_call_of_a_volumes_life_is_timed,
     Kubelets: a_reused_device_path_is_a_fact_until_the_next_step_fails,
     Kubelets: a_reused_lun_is_a_fact_until_the_next_step_fails,
@@ -28,6 +27,11 @@ crate::tests! {
     Kubelets: a_full_disk_is_an_exhausted_node,
     Lab: a_hung_call_is_the_cause_of_the_refusals_after_it,
     Lab: without_kubernetes_a_plain_client_shows_calls_and_reuse,
+}
+
+/// A pod on `node-1` with the claim of its own name.
+pub(super) fn user(name: &str) -> Object {
+    pod(name).claiming(name).pinned("node-1")
 }
 
 fn every_call_of_a_volumes_life_is_timed() {

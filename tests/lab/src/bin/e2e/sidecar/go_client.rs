@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 
-crate::tests! {
+crate::harness::tests! {
     Lab: answers_errors_and_large_messages_are_the_same,
     Lab: streams_and_unknown_services_are_the_same,
     Lab: a_driver_that_is_killed_mid_call_is_unavailable_both_ways,

@@ -1,18 +1,19 @@
 //! Under a real kubelet, either process may die in the middle of a call.
 
+use mountguard_lab::api;
 use mountguard_lab::install::{self, DRIVER};
+use mountguard_lab::kill;
 use mountguard_lab::objects::disk;
 use mountguard_lab::sidecar::Sidecar;
 use mountguard_lab::wait::until;
-use mountguard_lab::{api, lab};
 use mountguard_lab_driver::{Effect, Step};
 use mountguard_proto::v1::Severity;
 
-use super::user;
+use super::findings::user;
 use crate::shared::installed;
 
-crate::tests! {
-    Kubelets alone: a_pod_starts_and_unmounts_whichever_is_killed_mid_call,
+crate::harness::tests! {
+    Kubelets Alone: a_pod_starts_and_unmounts_whichever_is_killed_mid_call,
 }
 
 fn a_pod_starts_and_unmounts_whichever_is_killed_mid_call() {
@@ -26,7 +27,7 @@ fn a_pod_starts_and_unmounts_whichever_is_killed_mid_call() {
         space.create_at_once(&[disk(victim), user(victim)]);
         let (id, failures) = (space.volume_id(victim), space.events("FailedMount"));
         Sidecar::on("node-1").call(&id, "NodeStageVolume", "");
-        lab::kill_container(DRIVER, api::name_of(&pod), victim);
+        kill::kill_container(DRIVER, api::name_of(&pod), victim);
         until("the kubelet to notice", || space.events("FailedMount") != failures);
         space.lift(victim);
         space.await_ready(victim);

@@ -1,7 +1,4 @@
-//! The plugin, started by kubectl, on trouble that is provoked for real.
-
-pub(crate) mod commands;
-pub(crate) mod why;
+//! Running the plugin.
 
 use mountguard_lab::objects::Object;
 use mountguard_lab::process::{sh, try_sh};
@@ -15,7 +12,7 @@ pub(crate) fn ask(arguments: &str) -> Value {
 }
 
 /// The flags with which to act as someone who may read this namespace, and nothing else.
-fn as_tenant(space: &Space) -> String {
+pub(super) fn as_tenant(space: &Space) -> String {
     let rule =
         json!({"apiGroups": ["", "apps", "batch"], "resources": ["*"], "verbs": ["get", "list"]});
     space.create(&Object::new("Role", "reader").with(json!({"rules": [rule]})));

@@ -1,0 +1,6 @@
+//! The chart: what it renders, and what happens once it is installed.
+
+pub(crate) mod injection;
+pub(crate) mod lifecycle;
+pub(crate) mod monitoring;
+pub(crate) mod rendering;

@@ -1,0 +1,5 @@
+//! The plugin, started by kubectl, on trouble that is provoked for real.
+
+pub(crate) mod ask;
+pub(crate) mod commands;
+pub(crate) mod why;
