@@ -1,4 +1,4 @@
-//! `audit`: the webhook's verdicts, from the webhook's code, before it is installed.
+//! `audit`: predicts the webhook's verdicts by its own rules, before it is installed.
 
 mod devices;
 mod finding;

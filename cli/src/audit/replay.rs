@@ -75,7 +75,6 @@ pub(super) fn judge(
     if !missing.is_empty() {
         let names = missing.iter().take(MAX_MISSING_CLAIMS_NAMED).join(", ");
         let more = if missing.len() > MAX_MISSING_CLAIMS_NAMED { " and more" } else { "" };
-
         unread.push(format!("could not judge claims that were not found: {names}{more}"));
     }
     replay.judged.len()
