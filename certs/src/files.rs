@@ -61,11 +61,8 @@ impl Files {
         if let Some((certificate, key)) = &self.identity {
             let chain = parse("--tls-cert-file", certificate, certificates)?;
             tls.serve(chain, parse("--tls-key-file", key, private_key)?).with_context(|| {
-                format!(
-                    "{} is not a certificate for the key in {}",
-                    certificate.display(),
-                    key.display()
-                )
+                let (certificate, key) = (certificate.display(), key.display());
+                format!("{certificate} is not a certificate for the key in {key}")
             })?;
         }
         self.client_ca.as_ref().map_or(Ok(()), |file| {

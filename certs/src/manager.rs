@@ -90,10 +90,8 @@ impl Manager {
         if let Some(Generation { serving: Some(serving), expires, .. }) =
             self.schedule.observe(generations, is_trusted, Timestamp::now())
         {
-            self.tls.serve(
-                certificates(serving.certificate.as_bytes())?,
-                private_key(serving.key.as_bytes())?,
-            )?;
+            let chain = certificates(serving.certificate.as_bytes())?;
+            self.tls.serve(chain, private_key(serving.key.as_bytes())?)?;
             info!(%expires, "serving a new certificate");
         }
         published.with_context(|| format!("cannot write the caBundle of {name}"))

@@ -13,7 +13,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-
 use jiff::Timestamp;
 use mountguard_diagnosis::words::count;
 use mountguard_model::{Kind, ObjectRef};
@@ -26,6 +25,9 @@ use crate::connection::{Access, Connection};
 use crate::input::{self, Piece, Source};
 use crate::manifest;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer, in_namespace};
+
+const UNNEEDED: &str = "containers initContainers hostPID imagePullSecrets privileged runAsGroup \
+    runAsNonRoot runAsUser serviceAccount serviceAccountName shareProcessNamespace volumeMode";
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -123,7 +125,7 @@ fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Invent
                         metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
                     }
                 }
-                manifest::parse(kind, object).map(|object| inventory.add(object))
+                manifest::parse(kind, object, UNNEEDED).map(|object| inventory.add(object))
             }
             Piece::Text(text, line) => {
                 let start = text.lines().position(|line| {
@@ -170,11 +172,8 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
     let tally = |severity, noun| {
         count(report.findings.iter().filter(|it| it.severity == severity).count(), noun)
     };
-    let totals = [
-        tally(Severity::Error, "error"),
-        tally(Severity::Warning, "warning"),
-        tally(Severity::Info, "change"),
-    ];
+    let (errors, warnings) = (tally(Severity::Error, "error"), tally(Severity::Warning, "warning"));
+    let totals = [errors, warnings, tally(Severity::Info, "change")];
     let style = if report.findings.is_empty() { GOOD } else { PLAIN };
     let (checked, totals) = (count(report.checked, "workload"), totals.join(", "));
     printer.line(&[(style, &format!("Checked {checked}: {totals}."))])

@@ -152,7 +152,6 @@ impl Connection {
     pub(crate) async fn ask_each<'a, T>(
         &self,
         sidecars: &'a [Sidecar],
-
         question: impl AsyncFn(&Sidecar, Observer) -> tonic::Result<T>,
     ) -> Vec<(&'a Sidecar, T)> {
         let outcomes = Sidecar::ask_each(sidecars, &self.client, question).await;

@@ -118,7 +118,13 @@ impl Args {
 }
 
 fn understood(pod: &Value) -> anyhow::Result<DriverPod> {
-    DriverPod::deserialize(pod).map_err(|error| anyhow!("it is not a valid pod: {error}"))
+    const UNNEEDED: &str = "awsElasticBlockStore azureDisk configMap downwardAPI ephemeral fsGroup \
+        gcePersistentDisk initContainers.args initContainers.command initContainers.env secret \
+        initContainers.securityContext initContainers.volumeMounts persistentVolumeClaim status \
+        metadata.name metadata.namespace projected schedulingGates supplementalGroups \
+        fsGroupChangePolicy seLinuxChangePolicy";
+    let parsed = manifest::despite(UNNEEDED, pod, |pod| DriverPod::deserialize(pod));
+    parsed.map_err(|error| anyhow!("it is not a valid pod: {error}"))
 }
 
 fn patched(

@@ -9,6 +9,9 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
+/// Maps whose keys are not fields.
+const USERS_KEYS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
+
 pub(crate) type Take<'a> = &'a mut dyn FnMut(Value) -> anyhow::Result<()>;
 
 /// Why a manifest could not be read. The line counts from its start, and is 0 if unknown.
@@ -43,18 +46,40 @@ pub(crate) fn kind_of(object: &Value) -> Option<Kind> {
     Kind::parse(object["kind"].as_str().filter(|_| is_built_in)?)
 }
 
-pub(crate) fn parse(kind: Kind, mut object: Value) -> anyhow::Result<Object> {
-    drop_nulls(&mut object);
-    let name = &object["metadata"]["name"];
-    Object::parse(kind, &object).map_err(|error| anyhow!("{} {name}: {error}", kind.name()))
+pub(crate) fn parse(kind: Kind, mut object: Value, unneeded: &str) -> anyhow::Result<Object> {
+    // A template that prints nothing leaves a null, even as a label or in a list.
+    prune(&mut object, "", &|_, _, value| value.is_null());
+    let parsed = despite(unneeded, &object, |object| Object::parse(kind, object));
+    parsed.map_err(|error| anyhow!("{} {}: {error}", kind.name(), object["metadata"]["name"]))
 }
 
-/// A template that prints nothing leaves a null, even as a label or in a list.
-fn drop_nulls(value: &mut Value) {
-    let keep = |it: &mut Value| (drop_nulls(it), !it.is_null()).1;
+/// The model has fields for every command, and a value such as `${MODE}` in one must not stop a
+/// command that has no use for it. `unneeded` names those, each as `field` or `parent.field`.
+pub(crate) fn despite<T>(
+    unneeded: &str,
+    object: &Value,
+    parse: impl Fn(&Value) -> serde_json::Result<T>,
+) -> serde_json::Result<T> {
+    parse(object).or_else(|_| {
+        let mut object = object.clone();
+        prune(&mut object, "", &|parent, key, _| {
+            let is_field = |it: &str| it == key && !USERS_KEYS.contains(&parent);
+            let is_named = |it: &str| is_field(it) || it.split_once('.') == Some((parent, key));
+            unneeded.split_whitespace().any(is_named)
+        });
+        parse(&object)
+    })
+}
+
+/// The test is given the parent's key, the key and the value. A list's item has no key.
+fn prune(value: &mut Value, parent: &str, goes: &impl Fn(&str, &str, &Value) -> bool) {
+    let keep = |key: &str, it: &mut Value| {
+        prune(it, if key.is_empty() { parent } else { key }, goes);
+        !goes(parent, key, it)
+    };
     match value {
-        Value::Object(fields) => fields.retain(|_, value| keep(value)),
-        Value::Array(items) => items.retain_mut(keep),
+        Value::Object(fields) => fields.retain(|key, value| keep(key, value)),
+        Value::Array(items) => items.retain_mut(|item| keep("", item)),
         _ => {}
     }
 }

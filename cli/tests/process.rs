@@ -106,6 +106,32 @@ fn inject_prints_the_manifest_and_says_what_it_did() {
 }
 
 #[test]
+fn a_mistyped_field_stops_only_a_command_that_needs_it() {
+    let pod = |spec: &str| {
+        let driver = "{name: ebs-plugin, securityContext: {privileged: true}, args: [--endpoint=/csi/s], volumeMounts: [{name: s, mountPath: /csi}]}";
+        let [metadata, spec] =
+            if spec.starts_with("annotations") { [spec, ""] } else { ["", spec] };
+        let metadata = format!("metadata:\n  name: a\n  labels: {{secret: kept}}\n  {metadata}");
+        format!("kind: Pod\n{metadata}\nspec:\n  containers: [{driver}]\n  {spec}\n")
+    };
+    // Whether `why`, `audit` and `inject` take it.
+    for (spec, expected) in [
+        ("volumes: [{name: a, secret: {defaultMode: '${MODE}'}}]", [true, false, true]),
+        ("initContainers: [{name: a, command: [sleep, 5]}]", [true, true, true]),
+        ("securityContext: {runAsUser: '1000'}", [true, true, false]),
+        ("nodeSelector: {gpu: true}", [true, false, false]),
+        ("annotations: {mountguard.io/gid: 5}", [true, false, false]),
+        ("nodeName: [a]", [false, false, false]),
+    ] {
+        let ask = |command: &[&str]| run(&[command, &["-f", "-"]].concat(), &pod(spec));
+        let injected = ask(&["inject", "--image=sidecar"]).stdout;
+        let [why, audit] = ["why", "audit"].map(|command| ask(&[command]).code == Some(0));
+        assert_eq!([why, audit, injected.contains("--upstream=")], expected, "{spec}");
+        assert!(injected.contains("secret: kept"), "{injected}");
+    }
+}
+
+#[test]
 fn text_from_a_cluster_stays_text() {
     let about = json!({"kind": "Pod", "name": "a\u{1b}[2J", "namespace": "x; rm -rf ~"});
     let event = json!({"kind": "Event", "involvedObject": about, "message": "secret \"s\" not found\u{1b}]0;hi\u{7}"});

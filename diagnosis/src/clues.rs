@@ -143,9 +143,8 @@ impl<'a> Clues<'a> {
             if let Some((cause, wording)) = matched.wording
                 && !matched.about.is_some_and(|phase| is_over(phase, volume.as_deref()))
             {
-                let is_superseded = age
-                    .zip(newest)
-                    .is_some_and(|(age, newest)| age - newest > SUPERSEDED_AFTER_SECONDS);
+                let lag = age.zip(newest).map(|(age, newest)| age - newest);
+                let is_superseded = lag > Some(SUPERSEDED_AFTER_SECONDS);
                 let is_overtaken = is_superseded
                     || matched.about.is_some_and(|phase| {
                         ended.contains(&(phase, volume.clone()))

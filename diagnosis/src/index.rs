@@ -178,10 +178,8 @@ impl Index {
         self.event_subjects.insert(metadata.full_name(), id.clone());
         let messages = self.messages.entry(id).or_default();
         let place = messages.partition_point(|earlier| earlier.last <= last);
-        messages.insert(
-            place,
-            Message { reason: event.reason, uid, event: name, first, last, ..message },
-        );
+        let reason = event.reason;
+        messages.insert(place, Message { reason, uid, event: name, first, last, ..message });
     }
 
     /// In no order.

@@ -129,9 +129,8 @@ impl Pastes {
                 // A volume or a label may have a `Name:` too, but none is followed like this.
                 Some((_, ["Name", name]))
                     if records.peek().is_some_and(|(_, next)| {
-                        ["Namespace:", "Role", "Labels:", "Node:"]
-                            .iter()
-                            .any(|key| next.starts_with(key))
+                        let keys = ["Namespace:", "Role", "Labels:", "Node:"];
+                        keys.iter().any(|key| next.starts_with(key))
                     }) =>
                 {
                     self.finish(described.take());
@@ -173,11 +172,9 @@ impl Pastes {
         let pasted = self.pods.iter().map(Pod::id).chain(self.pending_claims.iter().cloned());
         let stored: BTreeSet<_> = index.pods.keys().chain(index.claims.keys()).collect();
         let known = stored.into_iter().cloned().chain(pasted);
-        let namespaces: HashMap<_, _> = known
-            .chain(self.messages.iter().filter_map(|(id, _)| id.clone()))
-            .filter(|id| !id.namespace.is_empty())
-            .map(|id| ((id.kind, id.name), id.namespace))
-            .collect();
+        let ids = known.chain(self.messages.iter().filter_map(|(id, _)| id.clone()));
+        let ids = ids.filter(|id| !id.namespace.is_empty());
+        let namespaces: HashMap<_, _> = ids.map(|id| ((id.kind, id.name), id.namespace)).collect();
         let complete = |id: ObjectRef| match namespaces.get(&(id.kind, id.name.clone())) {
             Some(namespace) if id.namespace.is_empty() => {
                 ObjectRef::new(id.kind, namespace, &id.name)
@@ -282,9 +279,8 @@ fn age(text: &str) -> Option<i64> {
 /// What a row of `get events` or an entry of a log says that it is about.
 fn subject(record: &str) -> Option<ObjectRef> {
     if LOG.is_match(record) || record.starts_with("provision ") {
-        let mut found = LOG_SUBJECTS
-            .iter()
-            .filter_map(|(kind, pattern)| Some((*kind, pattern.captures(record)?)));
+        let mut found =
+            LOG_SUBJECTS.iter().filter_map(|(kind, it)| Some((*kind, it.captures(record)?)));
         if let Some((kind, names)) = found.next() {
             return Some(ObjectRef::new(kind, &names[1], &names[2]));
         }

@@ -133,9 +133,8 @@ impl Timeline {
         let failures = failures.filter(|it| !it.text.contains("unmounted volumes="));
         let last_failure = failures.map(|it| it.last.unwrap_or(now)).max();
         if stage.is_some() || publish.is_some() {
-            let published = publish
-                .and_then(|Interval(_, end)| end)
-                .filter(|_| stage.is_none_or(|it| it.1.is_some()));
+            let is_staged = stage.is_none_or(|Interval(_, end)| end.is_some());
+            let published = publish.and_then(|Interval(_, end)| end).filter(|_| is_staged);
             // The gap may also be a wait for another volume.
             let waited = last_failure > published || attach.is_some_and(|it| it.1.is_none());
             let is_seen = |claim: &&PersistentVolumeClaim| {

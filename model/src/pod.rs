@@ -192,9 +192,8 @@ impl Pod {
     /// When its first container started.
     pub fn started(&self) -> Option<Timestamp> {
         let states = self.container_statuses().map(|container| &container.state);
-        states
-            .filter_map(|it| it.running.as_ref().or(it.terminated.as_ref())?.started_at.get())
-            .min()
+        let runs = states.filter_map(|it| it.running.as_ref().or(it.terminated.as_ref()));
+        runs.filter_map(|run| run.started_at.get()).min()
     }
 
     pub fn has_finished(&self) -> bool {
@@ -212,12 +211,17 @@ impl Pod {
         self.metadata.annotations.get("kubernetes.io/config.mirror").is_some()
     }
 
-    /// Whether the kubelet has got past its volumes.
-    pub fn has_mounted(&self) -> bool {
+    /// Whether the kubelet says outright that it is past the pod's volumes.
+    pub fn has_sandbox(&self) -> bool {
         self.status.phase == PodPhase::Running
+            || self.condition("PodReadyToStartContainers").is_some_and(Condition::is_true)
+    }
+
+    /// Whether anything shows that it is.
+    pub fn has_mounted(&self) -> bool {
+        self.has_sandbox()
             || self.has_finished()
             || self.started().is_some()
-            || self.condition("PodReadyToStartContainers").is_some_and(Condition::is_true)
             || self.waiting().any(|waiting| waiting.reason.contains("Image"))
     }
 

@@ -66,7 +66,7 @@ impl Consumer {
         };
         let node = pod.node().map(Text::from);
         let progress = match pod.unschedulable_since() {
-            _ if pod.has_mounted() => Progress::Mounted,
+            _ if pod.has_sandbox() => Progress::Mounted,
             _ if !spec.scheduling_gates.is_empty() => Progress::Gated,
             Some(since) if node.is_none() => Progress::Unschedulable(since),
             _ => Progress::Starting,

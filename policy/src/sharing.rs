@@ -56,10 +56,8 @@ pub fn judge(
         {
             // Two rivals always have one of these in common: a pod that names a disk inline also
             // reserves each claim on it.
-            let meeting_points = routes
-                .into_iter()
-                .filter(|route| route == volume.source || matches!(route, VolumeSource::Claim(_)));
-            verdict.to_reserve.extend(meeting_points);
+            let meets = |it: &_| it == volume.source || matches!(it, VolumeSource::Claim(_));
+            verdict.to_reserve.extend(routes.into_iter().filter(meets));
         }
         let shared = SharedVolume { newcomer, cluster, volume, holders, now };
         match shared.decide() {

@@ -37,10 +37,8 @@ impl Refusal {
 
 impl Answer {
     pub(crate) fn warning(warnings: impl IntoIterator<Item = impl Display>) -> Self {
-        Self {
-            warnings: warnings.into_iter().map(|it| it.to_string()).collect(),
-            ..Self::default()
-        }
+        let warnings = warnings.into_iter().map(|it| it.to_string()).collect();
+        Self { warnings, ..Self::default() }
     }
 
     /// A warning must be one line.

@@ -41,7 +41,7 @@ pub(super) fn judge(
     authored.retain(|(id, it)| !is_exempt(id) && !it.is_over() && it.metadata.owner().is_none());
     // What runs all the time has its volumes first.
     authored.sort_by_key(|(id, _)| id.kind >= Kind::Job);
-    pods.sort_by_key(|pod| (!pod.has_mounted(), pod.metadata.creation_timestamp));
+    pods.sort_by_key(|pod| (!pod.has_sandbox(), pod.metadata.creation_timestamp));
 
     let (judged, reported) = (HashSet::new(), HashSet::new());
     let mut replay = Replay { cluster, settings, now, findings, judged, reported };

@@ -16,6 +16,12 @@ use crate::input::{Piece, Source};
 use crate::manifest;
 
 const MAX_DRIVERS: usize = 8;
+const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef completions configMap \
+    concurrencyPolicy downwardAPI gcePersistentDisk hostPID imagePullSecrets jobTemplate os \
+    nodeSelector parallelism privileged projected resourceVersion runAsGroup runAsNonRoot secret \
+    runAsUser schedulingGates serviceAccount serviceAccountName shareProcessNamespace template \
+    supplementalGroups unschedulable volumeClaimTemplate volumeClaimTemplates \
+    annotations.mountguard.io/gid";
 const MAX_SIDECARS: usize = 128;
 const MAX_VOLUMES_PER_SIDECAR: usize = 64;
 
@@ -30,7 +36,7 @@ pub(super) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<Strin
                 Piece::Object(object) => {
                     let Some(kind) = manifest::kind_of(&object) else { return Ok(()) };
                     index.mark_listed(kind);
-                    index.apply(manifest::parse(kind, object)?);
+                    index.apply(manifest::parse(kind, object, UNNEEDED)?);
                 }
                 Piece::Text(text, line) => pastes.read(&source.name, line, text),
             }

@@ -47,13 +47,8 @@ fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Cause) -> io::Res
     };
     let is_unknown = diagnosis.cause == UNKNOWN.id;
     let confidence = if is_unknown { "" } else { confidence };
-    printer.line(&[
-        (BOLD, heading),
-        (PLAIN, ": "),
-        (style, diagnosis.cause),
-        (style, &variant),
-        (DIM, confidence),
-    ])?;
+    let cause = format!("{}{variant}", diagnosis.cause);
+    printer.line(&[(BOLD, heading), (PLAIN, ": "), (style, &cause), (DIM, confidence)])?;
     printer.line(&[(PLAIN, "  "), (PLAIN, diagnosis.summary)])?;
     if !is_unknown {
         printer.line(&[(PLAIN, "  "), (PLAIN, diagnosis.waiting_helps.sentence())])?;

@@ -9,6 +9,8 @@ use serde_saphyr::granit_parser::ScalarStyle;
 use super::emit;
 use super::outline::{Member, Node, Shape};
 
+type Fields = Map<String, Value>;
+
 /// What becomes of a collection's members.
 struct Plan<'a> {
     /// One for each that it has.
@@ -38,11 +40,7 @@ impl<'a> Plan<'a> {
         (keeps_any && plan.fates.len() == members.len()).then_some(plan)
     }
 
-    fn for_mapping(
-        members: &[Member],
-        old: &'a Map<String, Value>,
-        new: &'a Map<String, Value>,
-    ) -> Self {
+    fn for_mapping(members: &[Member], old: &'a Fields, new: &'a Fields) -> Self {
         let last: HashMap<_, _> =
             members.iter().filter_map(|it| Some((it.key.as_deref()?, it.start))).collect();
         let fates = members.iter().map(|member| {
@@ -124,7 +122,7 @@ impl<'a> Editor<'a> {
             let end = member.value.range.end;
             match *fate {
                 Fate::Becomes { old, new } if !self.amend(&member.value, old, new) => {
-                    let text = self.written_like(member, is_flow, member.key.as_deref(), new);
+                    let text = self.like(member, is_flow, member.key.as_deref(), new);
                     self.splice(member.start..end, &text);
                 }
                 Fate::Becomes { .. } | Fate::Untouched => {}
@@ -147,7 +145,7 @@ impl<'a> Editor<'a> {
 
         let Some(last) = members.last() else { return };
         for (key, value) in &plan.added {
-            let (end, text) = (last.value.range.end, self.written_like(last, is_flow, *key, value));
+            let (end, text) = (last.value.range.end, self.like(last, is_flow, *key, value));
             let (at, gap) = match (is_flow, self.margin(last)) {
                 (true, None) => (end, ", ".into()),
                 (true, Some(_)) => (end, format!(",{}", self.break_to(last))),
@@ -158,13 +156,7 @@ impl<'a> Editor<'a> {
     }
 
     /// A member, in the style and at the indentation of another.
-    fn written_like(
-        &self,
-        model: &Member,
-        is_flow: bool,
-        key: Option<&str>,
-        new: &Value,
-    ) -> String {
+    fn like(&self, model: &Member, is_flow: bool, key: Option<&str>, new: &Value) -> String {
         match (is_flow, self.margin(model)) {
             (true, None) => emit::flow(key, new, false).concat(),
             (true, Some(_)) => emit::flow(key, new, true).join(&self.break_to(model)),

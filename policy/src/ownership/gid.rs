@@ -28,10 +28,8 @@ pub(super) fn requested(
         let claim = cluster.claim(&Name::new(&pod.metadata.namespace, name));
         let named = claim.filter(|_| volume.persistent_volume_claim.is_some());
         let Some(claim) = named.or(template.as_ref()) else { continue };
-        add(
-            claim.gid.as_deref().filter(|_| settings.claim_annotations),
-            Place::Claim(name.clone()),
-        );
+        let asked = claim.gid.as_deref().filter(|_| settings.claim_annotations);
+        add(asked, Place::Claim(name.clone()));
         if let Some((name, volume)) = claim.volume.as_ref().zip(cluster.volume_of(claim)) {
             add(volume.gid.as_deref(), Place::Volume(name.clone()));
         }

@@ -58,12 +58,8 @@ pub(super) fn holders<'a>(
             !holder.may_never_start(cluster, now) || holder.pod.has_controller_of(newcomer)
         })
         .collect();
-    holders.sort_by_key(|holder| {
-        (
-            holder.pod.progress != Progress::Mounted,
-            holder.reserved_until.is_some(),
-            holder.node.is_none(),
-        )
+    holders.sort_by_key(|it| {
+        (it.pod.progress != Progress::Mounted, it.reserved_until.is_some(), it.node.is_none())
     });
     holders
 }

@@ -101,10 +101,7 @@ impl<'a> SharedVolume<'a> {
     /// to an application's node must not lock the application out when it restarts.
     fn returns_to(&self, holder: &Consumer) -> bool {
         self.newcomer.name.namespace == holder.name.namespace
-            && self
-                .newcomer
-                .workload()
-                .is_some_and(|workload| self.cluster.has_outlived(holder, &workload))
+            && self.newcomer.workload().is_some_and(|it| self.cluster.has_outlived(holder, &it))
     }
 
     /// Nothing about a pod in another namespace is the newcomer's to know.

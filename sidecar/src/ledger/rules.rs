@@ -126,10 +126,8 @@ impl Rules<'_> {
             observed.mounted.device.as_ref().filter(|_| observed.verdict == Verdict::Wrong)?;
         let (volume, identity) = (&record.volume, device.identity.as_ref()?);
         let owner = identity.volume_id().and_then(VolumeId::new);
-        let mut evidence = vec![
-            mounted_from(volume, observed),
-            format!("sysfs says {} is {identity}", device.name),
-        ];
+        let says = format!("sysfs says {} is {identity}", device.name);
+        let mut evidence = vec![mounted_from(volume, observed), says];
         evidence.extend(record.device_name.iter().map(|name| format!("it was attached as {name}")));
         Some(Draft {
             key: self.key(Kind::WrongDevice, [volume.clone()].into_iter().chain(owner).collect()),

@@ -62,12 +62,8 @@ fn operations(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result 
                 [driver, ("method_name", stats.method.path()), ("grpc_status_code", &code)];
             let buckets: Vec<_> = BUCKETS.into_iter().zip(series.buckets).collect();
             let mut family = metric.encode_family(&labels)?;
-            family.encode_histogram::<NoLabelSet>(
-                series.seconds,
-                series.count(),
-                &buckets,
-                None,
-            )?;
+            let (sum, count) = (series.seconds, series.count());
+            family.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)?;
         }
     }
 
@@ -102,9 +98,8 @@ fn findings(observer: &Observer, page: &mut DescriptorEncoder) -> fmt::Result {
     let mut metric = page.encode_descriptor("node_exhausted", help, None, Gauge)?;
     for resource in Resource::iter() {
         let is_short = observer.shortages.iter().any(|(short, _)| *short == resource);
-        metric
-            .encode_family(&[("resource", resource.into_str())])?
-            .encode_gauge(&u64::from(is_short))?;
+        let labels = [("resource", resource.into_str())];
+        metric.encode_family(&labels)?.encode_gauge(&u64::from(is_short))?;
     }
     Ok(())
 }

@@ -10,8 +10,19 @@ use syn::visit::{self, Visit};
 use syn::{ItemMod, UseTree};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
-/// Each may use only those before it.
-const LAYERS: [&str; 7] = ["device", "proto", "model", "policy", "diagnosis", "cluster", "certs"];
+/// The graph: each crate, and all of ours that it links.
+const CRATES: [(&str, &str); 10] = [
+    ("certs", ""),
+    ("device", ""),
+    ("model", ""),
+    ("proto", ""),
+    ("policy", "model"),
+    ("diagnosis", "model"),
+    ("cluster", "diagnosis model policy proto"),
+    ("sidecar", "device proto"),
+    ("webhook", "certs cluster diagnosis model policy proto"),
+    ("cli", "cluster device diagnosis model policy proto"),
+];
 
 type Module = Vec<String>;
 
@@ -27,10 +38,10 @@ fn linked(name: &str) -> BTreeSet<String> {
 
 #[test]
 fn each_crate_links_only_what_it_may() {
-    for (position, name) in LAYERS.into_iter().enumerate() {
+    for (name, expected) in CRATES {
         let linked = linked(name);
         let ours = linked.iter().filter_map(|it| it.strip_prefix("mountguard_"));
-        assert!({ ours }.all(|it| LAYERS[..position].contains(&it)), "{name}: {linked:?}");
+        assert_eq!(ours.collect::<Vec<_>>().join(" "), expected, "{name}");
     }
     let impure = ["anstream", "anstyle", "clap", "hyper", "kube", "tokio", "tracing"];
     let kubernetes = ["k8s_openapi", "kube", "mountguard_model"];
@@ -119,8 +130,8 @@ fn on_a_circle(root: &Path) -> Vec<Module> {
 
 #[test]
 fn imports_inside_each_crate_point_one_way() {
-    let libraries =
-        LAYERS.iter().chain(&["sidecar", "tests/driver", "tests/fixtures", "tests/lab"]);
+    let libraries = CRATES[..8].iter().map(|(name, _)| *name);
+    let libraries = libraries.chain(["tests/driver", "tests/fixtures", "tests/lab"]);
     let programs =
         ["bench", "demo", "e2e", "soak"].map(|it| format!("tests/lab/src/bin/{it}/main.rs"));
     let roots = libraries.map(|it| format!("{it}/src/lib.rs")).chain(programs);

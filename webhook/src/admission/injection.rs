@@ -40,10 +40,8 @@ impl Injection {
             let mut json = String::new();
             std::fs::File::open(file)?.take(MAX_FILE_BYTES).read_to_string(&mut json)?;
             let injection: Self = serde_json::from_str(json.trim_start_matches('\u{feff}'))?;
-            ensure!(
-                injection.targets.is_empty() || !injection.sidecar.image.is_empty(),
-                "sidecar.image is missing"
-            );
+            let has_image = !injection.sidecar.image.is_empty();
+            ensure!(has_image || injection.targets.is_empty(), "sidecar.image is missing");
             Ok(injection)
         };
         read().with_context(|| format!("cannot use --inject-config {}", file.display()))

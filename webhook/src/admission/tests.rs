@@ -8,6 +8,7 @@ mod reservations;
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Store};
 use mountguard_fixtures::api_server::{self, ApiServer};
 use mountguard_fixtures::objects::{Json, after_base, pod};
@@ -107,6 +108,11 @@ impl Replica {
 impl Response {
     fn is_allowed(&self) -> bool {
         self.0["allowed"] == true
+    }
+
+    fn patch(&self) -> Value {
+        let json = BASE64_STANDARD.decode(self.0["patch"].as_str().unwrap()).unwrap();
+        serde_json::from_slice(&json).unwrap()
     }
 
     /// Asserts that it is admitted.

@@ -21,13 +21,11 @@ pub(crate) fn admin_routes(
     leaving: CancellationToken,
 ) -> Router {
     let scraped = index.clone();
+    let page = async move || ([(CONTENT_TYPE, OPEN_METRICS)], scrape(&scraped, &metrics));
     Router::new()
         .route("/livez", get(async || "ok\n"))
         .route("/readyz", get(async move || readiness(&index, &tls, &leaving)))
-        .route(
-            "/metrics",
-            get(async move || ([(CONTENT_TYPE, OPEN_METRICS)], scrape(&scraped, &metrics))),
-        )
+        .route("/metrics", get(page))
 }
 
 /// An outage of the API server leaves us ready. It hits every replica alike, and we can still

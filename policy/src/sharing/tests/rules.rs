@@ -90,6 +90,7 @@ fn provably_the_same_node() {
     let preferred = json!({"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": host(&["host-1"])}]}}});
     let pinned = |name: &str, to: &str| volume(name).spec(json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [host(&[to])]}}}));
     let both = json!([{"persistentVolumeClaim": {"claimName": "data"}}, {"persistentVolumeClaim": {"claimName": "ssd"}}]);
+    let pulling = json!({"status": {"containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}]}});
     check([
         ("nodeName -> shares", vec![db()], pod("new").on("n1")),
         ("nodeName elsewhere -> rejected", vec![db()], pod("new").on("n2")),
@@ -115,6 +116,7 @@ fn provably_the_same_node() {
         ("the holder can go anywhere -> rejected", vec![pod("db")], pod("new").on("n1")),
         ("with the running holder, though another is stuck -> shares", vec![db(), pod("a").on("n2")], pod("new").on("n1")),
         ("with the stuck holder -> rejected", vec![db(), pod("a").on("n2")], pod("new").on("n2")),
+        ("with one holder, while the other only pulls its image -> shares", vec![pod("a").on("n1").with(pulling), pod("b").on("n2")], pod("new").on("n2")),
     ]);
 }
 

@@ -78,7 +78,9 @@ async fn a_claim_that_was_bound_unseen_lets_fs_group_move() {
     let member = member.annotation("mountguard.io/ownership", "supplemental-groups");
     replica.ask(Route::Mutate, &member, false).await.assert_warns("is not bound yet");
     server.put(&claim("data"));
-    replica.ask(Route::Mutate, &member, false).await.assert_admitted();
+    let answer = replica.ask(Route::Mutate, &member, false).await;
+    answer.assert_admitted();
+    assert_eq!(answer.patch()[0], json!({"op": "remove", "path": "/spec/securityContext/fsGroup"}));
 }
 
 #[tokio::test(start_paused = true)]

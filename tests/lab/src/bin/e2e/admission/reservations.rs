@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use mountguard_lab::api;
-
 use mountguard_lab::objects::{Object, claim, unplaced};
 use mountguard_lab::wait::{eventually, eventually_within, until};
 use serde_json::json;
@@ -15,7 +14,6 @@ crate::harness::tests! {
     Api: a_dry_run_reserves_nothing,
     Lab Long: a_rejected_pod_keeps_no_reservation,
     Api: delete_then_create_is_never_rejected,
-
 }
 
 fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
