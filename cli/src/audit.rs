@@ -4,6 +4,7 @@ mod devices;
 mod finding;
 mod inventory;
 mod replay;
+mod required;
 #[cfg(test)]
 mod tests;
 
@@ -125,6 +126,7 @@ fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Invent
                         metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
                     }
                 }
+                required::check(kind, &object)?;
                 manifest::parse(kind, object, UNNEEDED).map(|object| inventory.add(object))
             }
             Piece::Text(text, line) => {

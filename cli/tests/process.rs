@@ -132,6 +132,28 @@ fn a_mistyped_field_stops_only_a_command_that_needs_it() {
 }
 
 #[test]
+fn audit_refuses_an_object_that_lacks_what_it_would_judge() {
+    let volume = |requirement| {
+        let required = format!("{{nodeSelectorTerms: [{{matchExpressions: [{requirement}]}}]}}");
+        format!("kind: PersistentVolume\nspec: {{nodeAffinity: {{required: {required}}}}}")
+    };
+    for (manifest, field) in [
+        ("kind: Deployment\nmetadata: {name: a}\nspce: {}", "spec"),
+        ("kind: CronJob\nmetadata: {name: a}\nspec:", "spec"),
+        ("kind: Job\nspec: {}", "metadata"),
+        ("kind: Node\nspec: {}", "metadata"),
+        ("kind: Namespace\nmetadata:\nname: a", "metadata"),
+        (&volume("{operator: Exists}"), "key"),
+        (&volume("{key: zone}"), "operator"),
+    ] {
+        let ran = run(&["audit", "-f", "-"], &format!("apiVersion: v1\n{manifest}\n"));
+        assert_eq!(ran.code, Some(2), "{manifest}");
+        let (place, reason) = ("standard input:", format!("missing field `{field}`"));
+        assert!(ran.stderr.contains(place) && ran.stderr.contains(&reason), "{}", ran.stderr);
+    }
+}
+
+#[test]
 fn text_from_a_cluster_stays_text() {
     let about = json!({"kind": "Pod", "name": "a\u{1b}[2J", "namespace": "x; rm -rf ~"});
     let event = json!({"kind": "Event", "involvedObject": about, "message": "secret \"s\" not found\u{1b}]0;hi\u{7}"});
