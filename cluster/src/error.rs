@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+#[cfg(feature = "sidecar")]
 use kube::client::UpgradeConnectionError::ProtocolSwitch;
 use mountguard_model::Name;
 
@@ -30,6 +31,7 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) => {
                 Self::Refused { code: status.code, message: status.message }
             }
+            #[cfg(feature = "sidecar")]
             kube::Error::UpgradeConnection(ProtocolSwitch(status)) => {
                 let message = status.canonical_reason().unwrap_or("refused").to_lowercase();
                 Self::Refused { code: status.as_u16(), message }

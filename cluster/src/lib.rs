@@ -5,7 +5,7 @@
 //!                   └─> Index<diagnosis::Index>, for causes
 //! ```
 //!
-//! [`Leases`] hold reservations, [`Events`] go out at a bounded rate, and a [`Sidecar`] is reached
+//! [`Leases`] hold reservations, [`Events`] go out at a bounded rate, and a `Sidecar` is reached
 //! by port-forward.
 
 mod client;
@@ -18,6 +18,7 @@ mod list;
 mod metrics;
 mod owner;
 mod reservation;
+#[cfg(feature = "sidecar")]
 pub mod sidecar;
 mod store;
 mod watch;
@@ -34,5 +35,6 @@ pub use self::metrics::Resource;
 pub use self::owner::Owner;
 pub use self::reservation::Leases;
 pub use self::reservation::format::{Entry, LIFETIME, Reservations};
+#[cfg(feature = "sidecar")]
 pub use self::sidecar::Sidecar;
 pub use self::store::Store;

@@ -18,9 +18,9 @@ const CRATES: [(&str, &str); 10] = [
     ("proto", ""),
     ("policy", "model"),
     ("diagnosis", "model"),
-    ("cluster", "diagnosis model policy proto"),
+    ("cluster", "model policy"),
     ("sidecar", "device proto"),
-    ("webhook", "certs cluster diagnosis model policy proto"),
+    ("webhook", "certs cluster model policy"),
     ("cli", "cluster device diagnosis model policy proto"),
 ];
 
@@ -45,9 +45,13 @@ fn each_crate_links_only_what_it_may() {
     }
     let impure = ["anstream", "anstyle", "clap", "hyper", "kube", "tokio", "tracing"];
     let kubernetes = ["k8s_openapi", "kube", "mountguard_model"];
-    for (name, banned) in
-        [("policy", &impure[..]), ("diagnosis", &impure), ("sidecar", &kubernetes)]
-    {
+    let port_forward = ["h2", "tonic", "tungstenite"];
+    for (name, banned) in [
+        ("policy", &impure[..]),
+        ("diagnosis", &impure),
+        ("sidecar", &kubernetes),
+        ("webhook", &port_forward),
+    ] {
         let linked = linked(name);
         assert!(
             linked.contains("serde") && !banned.iter().any(|it| linked.contains(*it)),
