@@ -31,11 +31,14 @@ export MOUNTGUARD_BIN=$cache/$host/debug
 # cached COMMAND...
 cached() { as_user env CARGO_TARGET_DIR="$cache" "$@"; }
 
-# static_cargo SUBCOMMAND ARGUMENT...
-static_cargo() {
+# static SUBCOMMAND ARGUMENT...
+static() {
   cached RUSTFLAGS="-C target-feature=+crt-static" RUSTDOCFLAGS="--deny warnings" \
-    cargo "$1" --locked --workspace --target "$host" "${@:2}"
+    cargo "$1" --locked --target "$host" "${@:2}"
 }
+
+# static_cargo SUBCOMMAND ARGUMENT...: the same, for the whole workspace.
+static_cargo() { static "$1" --workspace "${@:2}"; }
 
 # Cargo goes by files' times, and would take another checkout's newer build for this one's.
 if [[ $(cat "$cache/checkout" 2>/dev/null) != "$PWD" ]]; then
