@@ -41,16 +41,20 @@ impl Serialize for Labels {
 }
 
 /// How the keys start that anything here asks for.
-const READ_ANNOTATIONS: [&str; 6] = [
+const READ_ANNOTATIONS: &[&str] = &[
     "mountguard.io/",
+    "argocd.argoproj.io/tracking-id",
     "kubernetes.io/config.mirror",
+    "meta.helm.sh/release-name",
+    "openshift.io/sa.scc.",
+    "openshift.io/scc",
     "storageclass.kubernetes.io/",
     "volume.beta.kubernetes.io/",
     "volume.kubernetes.io/",
     "volumes.kubernetes.io/",
 ];
 
-/// Only mountguard's own, and Kubernetes' about storage. Others can be large, and are just counted.
+/// Only mountguard's own, and the few others that it reads. The rest can be large, and are just counted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Annotations {
     read: Vec<(Text, Text)>,

@@ -23,7 +23,14 @@ fields! {
     PartialObject { metadata: ObjectMeta }
 
     /// From one object to another, whose kind may be anyone's.
-    Reference { kind: Text, name: Text, namespace: Text, uid: Text, controller: bool }
+    Reference {
+        api_version: Text,
+        kind: Text,
+        name: Text,
+        namespace: Text,
+        uid: Text,
+        controller: bool,
+    }
     Named { name: Text }
     Condition { r#type: Text, status: Text, reason: Text, message: Text, last_transition_time: Time }
 }
@@ -51,10 +58,18 @@ impl ObjectMeta {
 
     /// Its owner, if that is one of Kubernetes' own workloads.
     pub fn owner(&self) -> Option<ObjectRef> {
-        self.owner_references.iter().find_map(|owner| {
+        self.owner_references.iter().filter(|owner| !owner.is_custom()).find_map(|owner| {
             let kind = Kind::parse(&owner.kind).filter(|kind| kind.is_workload())?;
             Some(ObjectRef::new(kind, &self.namespace, &owner.name))
         })
+    }
+}
+
+impl Reference {
+    /// Custom resources reuse Kubernetes' names: Volcano has a Job, and OpenKruise a StatefulSet.
+    pub fn is_custom(&self) -> bool {
+        let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
+        group.contains('.') && !matches!(group, "events.k8s.io" | "storage.k8s.io")
     }
 }
 
@@ -72,7 +87,8 @@ impl Condition {
 /// ReplicaSets after the template's hash, and the other its Jobs after the minute since 1970.
 pub fn owner_above<'a>(kind: &str, name: &'a str, pod_labels: &Labels) -> Option<(Kind, &'a str)> {
     let (stem, suffix) = name.rsplit_once('-')?;
-    let is_minute = suffix.len() == 8 && suffix.bytes().all(|digit| digit.is_ascii_digit());
+    // A date such as 20270101 has eight digits too, but as a minute it is from before CronJobs.
+    let is_minute = suffix.len() == 8 && suffix.parse::<u32>().is_ok_and(|it| it > 25_000_000);
     match kind {
         "ReplicaSet" if pod_labels.get("pod-template-hash") == Some(suffix) => {
             Some((Kind::Deployment, stem))

@@ -7,7 +7,8 @@ mod gid;
 #[cfg(test)]
 mod tests;
 
-use mountguard_model::{Labels, Name, Pod, Volume};
+use itertools::Itertools;
+use mountguard_model::{Labels, Name, OWNERSHIP_CHANGED, OwnershipChange, Pod, Volume};
 use serde_json::json;
 
 use crate::patch::Mutation;
@@ -50,54 +51,96 @@ pub fn mutate(
     features: Features,
 ) -> Mutation {
     let mut mutation = Mutation::default();
+    let changes = changes(pod, cluster, settings, features, &mut mutation.warnings);
+    if !changes.is_empty() {
+        make(&changes, pod, &mut mutation);
+        mark(&changes, pod, &mut mutation);
+    }
+    mutation
+}
+
+/// What a pod that is being created still needs.
+pub fn changes(
+    pod: &Pod,
+    cluster: &ClusterView,
+    settings: &Settings,
+    features: Features,
+    warnings: &mut Vec<Warning>,
+) -> Vec<OwnershipChange> {
+    let mut changes = Vec::new();
     if pod.is_for_windows() || pod.is_mirror() {
-        return mutation;
+        return changes;
     }
     let namespace = cluster.namespace_labels(&pod.metadata.namespace);
     let context = pod.security_context();
     let is_walked = pod.spec.volumes.iter().any(Volume::is_writable);
-    let mut groups = gid::requested(pod, cluster, settings, &mut mutation.warnings);
-    groups.retain(|group| Some(*group) != context.fs_group);
+    let mut groups = gid::requested(pod, cluster, settings, warnings);
+    groups.retain(|it| Some(*it) != context.fs_group && !context.supplemental_groups.contains(it));
 
     if let Some(fs_group) = context.fs_group.filter(|_| is_walked) {
-        match feasible_mode(pod, cluster, settings, &mut mutation.warnings) {
+        match feasible_mode(pod, cluster, settings, warnings) {
             Ownership::OnRootMismatch if context.fs_group_change_policy.is_none() => {
-                mutation.set(&field("fsGroupChangePolicy"), "OnRootMismatch");
+                changes.push(OwnershipChange::OnRootMismatch);
             }
-            Ownership::SupplementalGroups => {
-                mutation.remove(&field("fsGroup"));
-                groups.insert(0, fs_group);
-            }
+            Ownership::SupplementalGroups => changes.push(OwnershipChange::MovedFsGroup(fs_group)),
             Ownership::OnRootMismatch | Ownership::Off => {}
         }
     }
+    changes.extend(groups.into_iter().map(OwnershipChange::AddedGroup));
 
     if is_walked
         && context.se_linux_change_policy.is_none()
-        && selinux_mode(pod, namespace, settings, &mut mutation.warnings) == Selinux::MountOption
+        && selinux_mode(pod, namespace, settings, warnings) == Selinux::MountOption
     {
         if features.selinux_mount {
-            mutation.set(&field("seLinuxChangePolicy"), "MountOption");
+            changes.push(OwnershipChange::SelinuxMountOption);
         } else {
-            mutation.warnings.push(Warning::NoSelinuxMount);
+            warnings.push(Warning::NoSelinuxMount);
         }
     }
+    changes
+}
 
-    groups.retain(|group| !context.supplemental_groups.contains(group));
-    if context.supplemental_groups.is_empty() && !groups.is_empty() {
+fn make(changes: &[OwnershipChange], pod: &Pod, mutation: &mut Mutation) {
+    if pod.spec.security_context.is_none() {
+        mutation.set(&["spec", "securityContext"], json!({}));
+    }
+    let mut groups = Vec::new();
+    for change in changes {
+        match *change {
+            OwnershipChange::OnRootMismatch => {
+                mutation.set(&field("fsGroupChangePolicy"), "OnRootMismatch");
+            }
+            OwnershipChange::MovedFsGroup(group) => {
+                mutation.remove(&field("fsGroup"));
+                groups.push(group);
+            }
+            OwnershipChange::AddedGroup(group) => groups.push(group),
+            OwnershipChange::SelinuxMountOption => {
+                mutation.set(&field("seLinuxChangePolicy"), "MountOption");
+            }
+        }
+    }
+    let present = pod.security_context().supplemental_groups;
+    groups.retain(|group| !present.contains(group));
+    if present.is_empty() && !groups.is_empty() {
         mutation.set(&field("supplementalGroups"), groups);
     } else {
         for group in groups {
             mutation.set(&["spec", "securityContext", "supplementalGroups", "-"], group);
         }
     }
+}
 
-    if pod.spec.security_context.is_none() && !mutation.patch.is_empty() {
-        // The parent of all those fields has to come first.
-        mutation.set(&["spec", "securityContext"], json!({}));
-        mutation.patch.0.rotate_right(1);
+/// The API server calls again after another webhook's change, so earlier marks are kept.
+fn mark(changes: &[OwnershipChange], pod: &Pod, mutation: &mut Mutation) {
+    let earlier = pod.ownership_changes();
+    let tokens = earlier.iter().chain(changes).sorted().dedup().join(",");
+    if pod.metadata.annotations.count() == 0 {
+        mutation.set(&["metadata", "annotations"], json!({ OWNERSHIP_CHANGED: tokens }));
+    } else {
+        mutation.set(&["metadata", "annotations", OWNERSHIP_CHANGED], tokens);
     }
-    mutation
 }
 
 fn field(name: &str) -> [&str; 3] {

@@ -155,7 +155,7 @@ fn changes(mutation: &Mutation) -> Option<String> {
     let field =
         |path: &str| path.trim_start_matches("/spec/").trim_end_matches("/-").replace('/', ".");
     let describe = |operation: &_| match operation {
-        Add(add) if add.value.is_object() => None,
+        Add(add) if add.value.is_object() || add.path.as_str().starts_with("/metadata") => None,
         Add(add) => Some(format!("its pods get {}: {}", field(add.path.as_str()), add.value)),
         Remove(remove) => Some(format!("its pods lose {}", field(remove.path.as_str()))),
         _ => None,

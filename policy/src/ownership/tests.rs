@@ -81,7 +81,7 @@ fn on_root_mismatch() {
 fn openshifts_label_outranks_the_flag() {
     let cluster = cluster(&[namespace().label(OPENSHIFT_FS_GROUP, "OnRootMismatch")]);
     let off = Settings { ownership: Ownership::Off, ..Settings::default() };
-    assert_eq!(mutate(&grouped().parse(), &cluster, &off, ALL_FEATURES).patch.len(), 1);
+    assert_eq!(mutate(&grouped().parse(), &cluster, &off, ALL_FEATURES).patch.len(), 2);
 }
 
 #[test]
@@ -139,6 +139,29 @@ fn selinux() {
     assert_eq!((mutation.patch.len(), mutation.warnings), (0, vec![Warning::NoSelinuxMount]));
 }
 
+fn mark_of(pod: &Json) -> Option<&str> {
+    pod.0["metadata"]["annotations"][OWNERSHIP_CHANGED].as_str()
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_changed_pod_says_what_was_done() {
+    const POLICY: &str = "fsGroupChangePolicy=OnRootMismatch";
+    let with_gid = || vec![claim("data").annotation(GID, "30")];
+    let marked = |pod: Json| pod.annotation(OWNERSHIP_CHANGED, POLICY);
+    for (row, objects, pod, expected) in [
+        ("the default", vec![], grouped(), Some(POLICY)),
+        ("a moved group", vec![], grouped().annotation(MODE, "supplemental-groups"), Some("fsGroup=7->supplementalGroups")),
+        ("three changes", with_gid(), grouped().annotation(SELINUX, "mount-option"), Some("fsGroupChangePolicy=OnRootMismatch,supplementalGroups+=30,seLinuxChangePolicy=MountOption")),
+        ("its author's own policy", vec![], context(with_policy()), None),
+        ("called again", vec![], marked(context(with_policy())), Some(POLICY)),
+        ("called again, with more to do", with_gid(), marked(context(with_policy())), Some("fsGroupChangePolicy=OnRootMismatch,supplementalGroups+=30")),
+        ("a copy with the policy edited out", with_gid(), marked(pod("db")), Some("supplementalGroups+=30")),
+    ] {
+        assert_eq!(mark_of(&patched(&pod, &cluster(&objects), ALL_FEATURES).0), expected, "{row}");
+    }
+}
+
 fn one_of<const N: usize>(values: [Value; N]) -> impl Strategy<Value = Value> {
     prop::sample::select(Vec::from(values))
 }
@@ -180,7 +203,8 @@ fn any_pod() -> impl Strategy<Value = Json> {
 
 fn without_our_fields(pod: &Json) -> Value {
     let ours = json!({"fsGroup": null, "fsGroupChangePolicy": null, "supplementalGroups": null, "seLinuxChangePolicy": null});
-    pod.clone().spec(json!({"securityContext": ours})).0
+    let unmarked = json!({"metadata": {"annotations": {OWNERSHIP_CHANGED: null}}});
+    pod.clone().spec(json!({"securityContext": ours})).with(unmarked).0
 }
 
 fn groups_of(pod: &Json) -> Vec<i64> {
@@ -196,6 +220,10 @@ proptest! {
         let cluster = cluster(&[claim("data").annotation(GID, &gid)]);
         let (once, _) = patched(&pod, &cluster, ALL_FEATURES);
         prop_assert_eq!(patched(&once, &cluster, ALL_FEATURES).1.patch.len(), 0);
+        let is_changed = once.0["spec"] != pod.0["spec"];
+        prop_assert_eq!(mark_of(&once).is_some(), is_changed);
+        let understood = once.parse::<Pod>().ownership_changes().iter().sorted().join(",");
+        prop_assert_eq!(mark_of(&once).unwrap_or_default(), understood);
         prop_assert_eq!(without_our_fields(&once), without_our_fields(&pod));
 
         let field = |pod: &Json, name: &str| pod.0["spec"]["securityContext"].get(name).cloned();
