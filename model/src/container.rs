@@ -36,10 +36,16 @@ fields! {
         se_linux_change_policy: Option<Text>,
     }
 
-    ContainerStatus { name: Text, ready: bool, restart_count: i64, state: ContainerState }
-    ContainerState { waiting: Option<Waiting>, running: Option<Started>, terminated: Option<Started> }
+    ContainerStatus {
+        name: Text,
+        ready: bool,
+        restart_count: i64,
+        state: ContainerState,
+        last_state: ContainerState,
+    }
+    ContainerState { waiting: Option<Waiting>, running: Option<Run>, terminated: Option<Run> }
     Waiting { reason: Text, message: Text }
-    Started { started_at: Time }
+    Run { started_at: Time, exit_code: i32, reason: Text, message: Text }
 }
 
 impl Container {

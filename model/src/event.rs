@@ -19,6 +19,9 @@ fields! {
         last_timestamp: Time,
         event_time: Time,
         series: EventSeries,
+        #[serde(alias = "deprecatedSource")]
+        source: EventSource,
     }
+    EventSource { host: Text }
     EventSeries { last_observed_time: Time }
 }

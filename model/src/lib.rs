@@ -5,6 +5,7 @@
 #![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 mod container;
+mod destructive;
 mod event;
 mod fields;
 mod install;
@@ -23,6 +24,7 @@ mod storage;
 mod workload;
 
 pub use self::container::*;
+pub use self::destructive::*;
 pub use self::event::*;
 pub use self::fields::{Text, Time};
 pub use self::install::*;

@@ -77,6 +77,7 @@ fields! {
 
     PodStatus {
         phase: PodPhase,
+        message: Text,
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
