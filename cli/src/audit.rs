@@ -13,7 +13,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use jiff::Timestamp;
 use mountguard_diagnosis::words::count;
 use mountguard_model::{Kind, ObjectRef};
@@ -23,7 +23,7 @@ use serde::Serialize;
 use self::finding::{Finding, Severity};
 use self::inventory::Inventory;
 use crate::connection::{Access, Connection};
-use crate::input::{self, Piece, Source};
+use crate::input::{self, Source};
 use crate::manifest;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer, in_namespace};
 
@@ -109,40 +109,20 @@ async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
 
 /// As with `kubectl apply`, `-n` is the namespace of whatever names none.
 fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Inventory> {
-    let (mut inventory, mut has_objects) = (Inventory::default(), false);
-    let mut prose = Vec::new();
-    for source in sources {
-        source.pieces(|piece| match piece {
-            Piece::Object(mut object) => {
-                has_objects = true;
-                let Some(kind) = manifest::kind_of(&object).filter(|it| Inventory::takes(*it))
-                else {
-                    return Ok(());
-                };
-                if let Some(metadata) = object["metadata"].as_object_mut() {
-                    let is_named =
-                        metadata.get("namespace").is_some_and(|it| !it.is_null() && it != "");
-                    if kind.is_namespaced() && !is_named {
-                        metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
-                    }
-                }
-                required::check(kind, &object)?;
-                manifest::parse(kind, object, UNNEEDED).map(|object| inventory.add(object))
+    let mut inventory = Inventory::default();
+    inventory.unread = input::manifests(sources, |_source, _line, mut object| {
+        let Some(kind) = manifest::kind_of(&object).filter(|it| Inventory::takes(*it)) else {
+            return Ok(());
+        };
+        if let Some(metadata) = object["metadata"].as_object_mut() {
+            let is_named = metadata.get("namespace").is_some_and(|it| !it.is_null() && it != "");
+            if kind.is_namespaced() && !is_named {
+                metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
             }
-            Piece::Text(text, line) => {
-                let start = text.lines().position(|line| {
-                    !line.trim().is_empty() && !line.trim_start().starts_with('#')
-                });
-                prose.extend(start.map(|start| {
-                    format!("{}:{}: this is not a Kubernetes object", source.name, line + start)
-                }));
-                Ok(())
-            }
-        })?;
-    }
-    let complaint = prose.first().map_or("the input has no Kubernetes objects", String::as_str);
-    ensure!(has_objects, "{complaint}");
-    inventory.unread = prose;
+        }
+        required::check(kind, &object)?;
+        manifest::parse(kind, object, UNNEEDED).map(|object| inventory.add(object))
+    })?;
     Ok(inventory)
 }
 

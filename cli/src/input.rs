@@ -1,160 +1,165 @@
 //! What `-f` names: files, folders and standard input, holding manifests, pasted text or both.
+//!
+//! ```text
+//! files ──> decode ──> margin ──> split ──> parse ──> objects, runs of text, and gaps
+//! ```
 
 mod decode;
-mod long_list;
+mod files;
+mod gap;
+mod margin;
+mod parse;
+mod pattern;
 mod split;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail, ensure};
-use encoding_rs::{Encoding, UTF_8};
+use anyhow::{anyhow, bail, ensure};
 use serde_json::Value;
-use walkdir::WalkDir;
 
-use self::split::Syntax;
-use crate::manifest;
+pub(crate) use self::files::read_verbatim;
+use self::files::{Found, MAX_BYTES};
+pub(crate) use self::gap::{Gap, Notes, place};
+pub(crate) use self::pattern::pattern;
+use self::split::Role;
 
-/// For all inputs together. A dump of 5,000 pods is some 20 to 60 MiB.
-const MAX_BYTES: u64 = 1 << 30;
-const MAX_FILES: usize = 20_000;
-const MAX_DEPTH: usize = 16;
-/// What is read from a folder. A file that is named outright may be called anything.
-const EXTENSIONS: [&str; 8] = ["yaml", "yml", "json", "jsonl", "txt", "log", "md", "out"];
+const NOT_TEXT: &str = "this is not text. Unpack it, or save it as UTF-8";
 
 /// One file, decoded.
 pub(crate) struct Source {
     pub name: String,
-    text: String,
+    /// Or else why there is none, with the line that shows it.
+    text: Result<String, (usize, Gap)>,
+    /// It came with a folder, and is named as a log.
+    is_log: bool,
 }
 
 pub(crate) enum Piece<'a> {
     /// A document, or one item of a list. It has a `kind`.
     Object(Value),
-    /// Anything that is not a manifest, and the line on which it starts.
-    Text(&'a str, usize),
+    /// A run of anything that is not a manifest.
+    Text(&'a str),
+    /// Text that came along with a dump or a bundle, and may be any application's.
+    Log(&'a str),
+    Gap(Gap, &'a str),
 }
 
 impl Source {
+    #[cfg(test)]
     pub(crate) fn new(name: impl Into<String>, bytes: &[u8]) -> anyhow::Result<Self> {
-        let name = name.into();
-        match decode::text(bytes) {
-            Ok(text) => Ok(Self { name, text }),
-            Err(at) => bail!("{name}:{at}: this is not text. Unpack it, or save it as UTF-8"),
-        }
+        let sources = [Self { name: name.into(), text: Self::decode(bytes), is_log: false }];
+        ensure_some_text(&sources)?;
+        let [source] = sources;
+        Ok(source)
     }
 
-    /// Hands over each piece as it is parsed, so that a long list is never held whole. An error,
-    /// also one from `take`, is given the file and the line.
+    fn decode(bytes: &[u8]) -> Result<String, (usize, Gap)> {
+        decode::text(bytes).map(margin::strip).map_err(|at| (at, Gap::Broken(NOT_TEXT.into())))
+    }
+
+    /// Hands over each piece with its line as it is parsed, so that a long list is never held whole.
     pub(crate) fn pieces<'a>(
         &'a self,
-        mut take: impl FnMut(Piece<'a>) -> anyhow::Result<()>,
+        mut take: impl FnMut(usize, Piece<'a>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        for part in split::parts(&self.text) {
-            let mut take_object = |object| take(Piece::Object(object));
-            let read = match part.syntax {
-                Syntax::Json => manifest::json(part.text, &mut take_object),
-                Syntax::Yaml => long_list::yaml(part.text, &mut take_object),
-                Syntax::Text => {
-                    take(Piece::Text(part.text, part.line))?;
-                    continue;
-                }
-            };
-            read.map_err(|error| error.locate(&self.name, part.line))?;
-        }
-        Ok(())
+        let text = match &self.text {
+            Ok(text) => text,
+            Err((line, gap)) => return take(*line, Piece::Gap(gap.clone(), "")),
+        };
+        parse::ahead(
+            &split::parts(text),
+            |&split::Part { ref role, text, line }, parsed| match role {
+                Role::Text if !self.is_log => take(line, Piece::Text(text)),
+                Role::Text | Role::Log => take(line, Piece::Log(text)),
+                Role::Gap(gap) => take(line, Piece::Gap(gap.clone(), text)),
+                Role::Object(object) => match parse::objects(text, *object, parsed) {
+                    Ok(objects) => {
+                        objects.into_iter().try_for_each(|it| take(line, Piece::Object(it)))
+                    }
+                    Err((within, gap)) => take(line + within - 1, Piece::Gap(gap, text)),
+                },
+            },
+        )
     }
+}
+
+/// The first line of a text that is neither blank nor a comment.
+pub(crate) fn first_words(text: &str, line: usize) -> Option<usize> {
+    let has_words =
+        |it: &str| !it.trim_start().starts_with('#') && it.contains(char::is_alphanumeric);
+    text.lines().position(has_words).map(|within| line + within)
+}
+
+/// Hands over every object with its file and line, for a command that must not miss one. A manifest
+/// that cannot be read is an error, and so is one from `take`. Returns notes on all the rest.
+pub(crate) fn manifests<'a>(
+    sources: &'a [Source],
+    mut take: impl FnMut(&'a Source, usize, Value) -> anyhow::Result<()>,
+) -> anyhow::Result<Vec<String>> {
+    let (mut notes, mut has_objects) = (Notes::default(), false);
+    for source in sources {
+        source.pieces(|line, piece| {
+            let located = |reason| anyhow!("{}: {reason}", place(&source.name, line));
+            match piece {
+                Piece::Object(object) => {
+                    has_objects = true;
+                    take(source, line, object).map_err(|error| located(format!("{error:#}")))?;
+                }
+                Piece::Gap(gap @ (Gap::Broken(_) | Gap::CutShort), _) if !source.is_log => {
+                    return Err(located(gap.to_string()));
+                }
+                Piece::Gap(gap, _) => notes.add(&source.name, line, gap),
+                Piece::Text(text) | Piece::Log(text) => {
+                    if let Some(line) = first_words(text, line) {
+                        notes.add(&source.name, line, "this is not a Kubernetes object");
+                    }
+                }
+            }
+            Ok(())
+        })?;
+    }
+    let notes = notes.into_lines();
+    ensure!(has_objects || !notes.is_empty(), "the input has no Kubernetes objects");
+    ensure!(has_objects, "{}", notes.join("; "));
+    Ok(notes)
 }
 
 /// Reads every path. `-` is standard input.
 pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
-    let mut files = Vec::new();
-    for path in paths {
-        let before = files.len();
-        find_files(path, &mut files)?;
-        let (folder, known) = (path.display(), EXTENSIONS.join(", ."));
-        ensure!(files.len() > before, "{folder}: no .{known} file in it");
-    }
-    // Sizes first, so that too much is refused before any of it is read.
-    let mut total = 0;
-    for file in &files {
-        total += fs::metadata(file).map_or(0, |metadata| metadata.len());
-        ensure!(total <= MAX_BYTES, too_much(&file.display().to_string()));
-    }
-
     let (mut sources, mut left) = (Vec::new(), MAX_BYTES);
-    for file in &files {
-        let (name, bytes) = load(file, left)?;
-        left -= bytes.len() as u64;
-        sources.push(Source::new(name, &bytes)?);
+    for Found { path, is_named, skipped } in files::find(paths)? {
+        let mut source = Source {
+            name: files::name(&path),
+            text: Ok(String::new()),
+            is_log: !is_named && files::is_log(&path),
+        };
+        source.text = match skipped {
+            Some(reason) => Err((0, Gap::Skipped(reason))),
+            None => match files::load(&path, left)? {
+                Ok(bytes) => {
+                    left -= bytes.len() as u64;
+                    Source::decode(&bytes)
+                }
+                Err(error) if is_named => bail!("{}: {error}", source.name),
+                Err(error) => Err((0, Gap::Broken(error.to_string()))),
+            },
+        };
+        sources.push(source);
     }
-    if let Some(first) = sources.first() {
-        let is_empty = sources.iter().all(|source| source.text.trim().is_empty());
-        ensure!(!is_empty, "{}: it is empty", first.name);
-    }
+    ensure_some_text(&sources)?;
     Ok(sources)
 }
 
-/// One file's name and text, for a command that writes that text out again.
-pub(crate) fn read_verbatim(path: &Path) -> anyhow::Result<(String, String)> {
-    ensure!(is_stdin(path) || !path.is_dir(), "{}: name a file, not a folder", path.display());
-    let (name, bytes) = load(path, MAX_BYTES)?;
-    // The byte order mark stays in the text, so that it is written out again.
-    let encoding = Encoding::for_bom(&bytes).map_or(UTF_8, |(encoding, _)| encoding);
-    let (text, is_lossy) = encoding.decode_without_bom_handling(&bytes);
-    if let Some(at) = text.find(|it| it == '\0' || is_lossy && it == char::REPLACEMENT_CHARACTER) {
-        bail!("{name}:{}: this is not UTF-8", text[..at].split('\n').count());
+fn ensure_some_text(sources: &[Source]) -> anyhow::Result<()> {
+    if sources.iter().any(|it| it.text.as_ref().is_ok_and(|text| !text.trim().is_empty())) {
+        return Ok(());
     }
-    ensure!(!text.trim().is_empty(), "{name}: it is empty");
-    Ok((name, text.into_owned()))
-}
-
-fn load(path: &Path, limit: u64) -> anyhow::Result<(String, Vec<u8>)> {
-    let (name, reader): (_, Box<dyn Read>) = if is_stdin(path) {
-        ("standard input".into(), Box::new(io::stdin()))
-    } else {
-        let name = path.display().to_string();
-        let file = File::open(path).with_context(|| name.clone())?;
-        ensure!(file.metadata()?.len() <= limit, too_much(&name));
-        (name, Box::new(file))
+    let complaint = |Source { name, text, .. }: &Source| match text {
+        Ok(_) => Some(format!("{name}: it is empty")),
+        Err((_, Gap::Skipped(_))) => None,
+        Err((line, gap)) => Some(format!("{}: {gap}", place(name, *line))),
     };
-    let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes).with_context(|| name.clone())?;
-    ensure!(bytes.len() as u64 <= limit, too_much(&name));
-    Ok((name, bytes))
-}
-
-fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-fn too_much(name: &str) -> String {
-    let limit = MAX_BYTES >> 30;
-    format!("{name}: the input is over the limit of {limit} GiB. Dump one namespace at a time")
-}
-
-fn find_files(path: &Path, files: &mut Vec<PathBuf>) -> anyhow::Result<()> {
-    let mut add = |file: &Path| {
-        ensure!(files.len() < MAX_FILES, "{}: over the limit of {MAX_FILES} files", file.display());
-        files.push(file.into());
-        Ok(())
-    };
-    if is_stdin(path) || !path.is_dir() {
-        return add(path);
-    }
-    // This follows no link to a folder, which could lead in a circle.
-    let entries = WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter();
-    for entry in entries.filter_entry(|it| !it.file_name().as_encoded_bytes().starts_with(b".")) {
-        let entry = entry.map_err(|error| anyhow::Error::msg(error.to_string()))?;
-        let (path, extension) = (entry.path(), entry.path().extension().unwrap_or_default());
-        let is_too_deep = entry.file_type().is_dir() && entry.depth() >= MAX_DEPTH;
-        ensure!(!is_too_deep, "{}: over the limit of {MAX_DEPTH} nested folders", path.display());
-        if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && path.is_file() {
-            add(path)?;
-        }
-    }
-    Ok(())
+    sources.iter().find_map(complaint).map_or(Ok(()), |complaint| bail!(complaint))
 }

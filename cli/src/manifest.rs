@@ -1,24 +1,18 @@
-//! Objects out of JSON and YAML, with lists taken apart as they are parsed.
-
-use std::fmt;
+//! From JSON and YAML to values, and from values to the model's objects.
 
 use anyhow::anyhow;
 use mountguard_model::{Kind, Object};
-use serde::Deserializer;
-use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
 /// Maps whose keys are not fields.
 const USERS_KEYS: [&str; 4] = ["annotations", "labels", "matchLabels", "nodeSelector"];
 
-pub(crate) type Take<'a> = &'a mut dyn FnMut(Value) -> anyhow::Result<()>;
-
 /// Why a manifest could not be read. The line counts from its start, and is 0 if unknown.
 #[derive(Debug)]
 pub(crate) struct ParseError {
-    line: usize,
-    reason: String,
+    pub line: usize,
+    pub reason: String,
 }
 
 impl ParseError {
@@ -62,6 +56,7 @@ pub(crate) fn despite<T>(
 ) -> serde_json::Result<T> {
     parse(object).or_else(|_| {
         let mut object = object.clone();
+        restore_integers(&mut object);
         prune(&mut object, "", &|parent, key, _| {
             let is_field = |it: &str| it == key && !USERS_KEYS.contains(&parent);
             let is_named = |it: &str| is_field(it) || it.split_once('.') == Some((parent, key));
@@ -69,6 +64,21 @@ pub(crate) fn despite<T>(
         });
         parse(&object)
     })
+}
+
+/// Helm prints a large integer as `1.00066e+09`, and Kubernetes takes that.
+fn restore_integers(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(restore_integers),
+        Value::Array(items) => items.iter_mut().for_each(restore_integers),
+        Value::Number(number) if number.is_f64() => {
+            // Rust prints a float with no exponent, and a whole one with no point.
+            if let Some(whole) = number.as_f64().and_then(|it| it.to_string().parse::<i64>().ok()) {
+                *number = whole.into();
+            }
+        }
+        _ => {}
+    }
 }
 
 /// The test is given the parent's key, the key and the value. A list's item has no key.
@@ -84,42 +94,24 @@ fn prune(value: &mut Value, parent: &str, goes: &impl Fn(&str, &str, &Value) -> 
     }
 }
 
-/// Any number of values, one after the other.
-pub(crate) fn json(text: &str, take: Take) -> Result<(), ParseError> {
-    let mut parser = serde_json::Deserializer::from_str(text);
-    while parser.end().is_err() {
-        Objects { take, kind: None }.deserialize(&mut parser).map_err(|error| {
-            let text = error.to_string();
-            let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason);
-            let hint = if error.is_eof() { ". The JSON is cut short" } else { "" };
-            ParseError { line: error.line(), reason: format!("{reason}{hint}") }
-        })?;
-    }
-    Ok(())
+pub(crate) fn json(text: &str) -> Result<Value, ParseError> {
+    serde_json::from_str(text).map_err(|error| {
+        let text = error.to_string();
+        let reason = text.rsplit_once(" at line ").map_or(&*text, |(reason, _)| reason);
+        ParseError { line: error.line(), reason: reason.into() }
+    })
 }
 
 /// One document.
-pub(crate) fn yaml(text: &str, take: Take) -> Result<(), ParseError> {
-    yaml_with(text, options(text), take)
+pub(crate) fn yaml(text: &str) -> Result<Value, ParseError> {
+    Ok(serde_saphyr::from_str_with_options(text, options(text))?)
 }
 
-/// One document that has no alias, so that its objects cannot outgrow its text.
-pub(crate) fn yaml_without_aliases(text: &str, take: Take) -> Result<(), ParseError> {
+/// One document that has no alias, so that its value cannot outgrow its text.
+pub(crate) fn yaml_without_aliases(text: &str) -> Result<Value, ParseError> {
     let mut options = options(text);
     options.budget.iter_mut().for_each(|budget| budget.max_aliases = 0);
-    yaml_with(text, options, take)
-}
-
-fn yaml_with(text: &str, options: serde_saphyr::Options, take: Take) -> Result<(), ParseError> {
-    let objects = Objects { take, kind: None };
-    Ok(serde_saphyr::with_deserializer_from_str_with_options(text, options, |parser| {
-        objects.deserialize(parser)
-    })?)
-}
-
-/// One document, whole.
-pub(crate) fn yaml_value(text: &str) -> Result<Value, ParseError> {
-    Ok(serde_saphyr::from_str_with_options(text, options(text))?)
+    Ok(serde_saphyr::from_str_with_options(text, options)?)
 }
 
 fn options(text: &str) -> serde_saphyr::Options {
@@ -136,63 +128,5 @@ fn options(text: &str) -> serde_saphyr::Options {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
         emit_comments: false,
         with_snippet: false,
-    }
-}
-
-/// An object, a list of them, or a bare sequence of them.
-struct Objects<'a> {
-    take: Take<'a>,
-    /// The items of a `PodList` do not repeat their kind.
-    kind: Option<&'a str>,
-}
-
-impl<'de> DeserializeSeed<'de> for Objects<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
-        parser.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Objects<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a Kubernetes object or a list of them")
-    }
-
-    fn visit_unit<E: Error>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(Objects { take: self.take, kind: self.kind })?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let (mut object, mut is_list) = (Map::new(), false);
-        while let Some(key) = fields.next_key::<String>()? {
-            if key == "items" {
-                let list = object.get("kind").and_then(Value::as_str);
-                let kind = list.and_then(|list| list.strip_suffix("List"));
-                fields.next_value_seed(Objects { take: self.take, kind })?;
-                is_list = true;
-            } else if key == "kind" && object.contains_key(&key) {
-                let advice = "a second \"kind\". Put a line of --- between documents";
-                return Err(Error::custom(advice));
-            } else {
-                object.insert(key, fields.next_value()?);
-            }
-        }
-        if is_list {
-            return Ok(());
-        }
-        if !object.contains_key("kind") {
-            let kind = self.kind.filter(|kind| !kind.is_empty());
-            let kind = kind.ok_or_else(|| Error::custom("this object has no \"kind\""))?;
-            object.insert("kind".into(), kind.into());
-        }
-        (self.take)(object.into()).map_err(|error| Error::custom(format_args!("{error:#}")))
     }
 }

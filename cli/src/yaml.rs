@@ -26,7 +26,7 @@ pub(crate) fn documents(text: &str) -> impl Iterator<Item = (usize, &str)> {
 }
 
 pub(crate) fn parse(document: &str) -> Result<Value, ParseError> {
-    manifest::yaml_value(document)
+    manifest::yaml(document)
 }
 
 /// `old` is what the document means now.

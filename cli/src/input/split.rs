@@ -1,65 +1,219 @@
-//! Cuts a file at fences, prompts and `---`, and tells manifests from other text.
+//! Cuts a file into objects and the text between them.
+//!
+//! Wherever JSON or YAML starts, it is followed to its end. If its keys are a manifest's it is an
+//! object, or a list whose items stand or fall one by one. All else is text.
 
-use std::sync::LazyLock;
+mod block;
+mod brackets;
+mod indented;
 
-use regex::{Regex, regex};
+use std::ops::Range;
 
-/// A line that belongs to neither of its neighbours. Deeper indentation means a YAML block scalar.
-#[allow(clippy::unwrap_used, reason = "the pattern is part of the program")]
-static DIVIDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
-    r"(?m)^(?: {0,3}(?:```|~~~)[\w-]*[ \t]*$|(?:---|\.\.\.)(?:[ \t]+#.*|[ \t]*)$",
-    r"|(?:\(\S+\) )?(?:PS [^>\n]*>|[A-Z]:\\[^>\n]*>|\[[^\]\n]*\] ?[$#]|[\w.-]+@[^$#%\n]*[$#%]|[\w.~/-]* ?[$%❯➜>])",
-    r" *(?:sudo )?(?:(?:kubectl|oc|k|helm|kustomize|cat|type|journalctl|microk8s|k3s)\b.*)?$",
-    r"|(?:kubectl|oc) (?:get|describe|logs|events|-).*$)",
-)).unwrap()
-});
+use mountguard_model::Kind;
+use regex::regex;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Syntax {
-    Json,
-    Yaml,
-    Text,
-}
+pub(super) use self::block::Syntax;
+use self::block::{Block, indent_of};
+use super::gap::Gap;
+use super::pattern::pattern;
 
 pub(super) struct Part<'a> {
-    pub syntax: Syntax,
+    pub role: Role<'a>,
     pub text: &'a str,
     /// Of its start, counted from 1.
     pub line: usize,
 }
 
-pub(super) fn parts(text: &str) -> impl Iterator<Item = Part<'_>> {
-    let mut line = 1;
-    let parts = DIVIDER.split(text).flat_map(tell_apart).map(move |(syntax, text)| {
-        let part = Part { syntax, text, line };
-        line += text.matches('\n').count();
-        part
-    });
-    parts.filter(|part| !part.text.trim().is_empty())
+pub(super) enum Role<'a> {
+    Text,
+    /// A container's log, as `kubectl cluster-info dump` frames it.
+    Log,
+    Object(Object<'a>),
+    Gap(Gap),
 }
 
-/// What stands before a manifest, and the manifest.
-fn tell_apart(text: &str) -> [(Syntax, &str); 2] {
-    let json = regex!(r#"(?m)^ {0,4}(?:\[\s*)?\{\s*"(?:apiVersion|kind|items|metadata)""#);
-    let json = json.find(text).map(|found| found.start());
-    let is_json = json.is_some_and(|start| text[..start].trim().is_empty())
-        || text.trim_start().starts_with("{\n") && text.contains("\"apiVersion\"");
-    let yaml_start = || regex!(r#"(?m)^ *(?:- |\{ *)?["']?[a-z][a-zA-Z]*["']?:(?: |$)"#).find(text);
-    let has_kind = regex!(
-        r#"(?m)^[ \t]*(?:- |\{ *)?["']?(?:apiVersion|kind)["']?:[ \t]+["']?[\w./-]+["']?(?:[ \t]*$|,|[ \t]+#)"#
-    );
-    let yaml = || has_kind.find(text).and_then(|_| yaml_start()).map(|found| found.start());
-    let (syntax, start) = match (is_json, json) {
-        (true, _) => (Syntax::Json, 0),
-        (false, None) => (Syntax::Yaml, yaml().unwrap_or(text.len())),
-        (false, Some(json)) => match yaml() {
-            Some(yaml) if yaml < json => (Syntax::Yaml, yaml),
-            _ => (Syntax::Json, json),
-        },
-    };
-    // `kubectl describe` may quote a manifest in an annotation.
-    let is_described = regex!(r"(?m)^(?:Name|Events):\s").is_match(&text[..start]);
-    let start = if is_described { text.len() } else { start };
-    [(Syntax::Text, &text[..start]), (syntax, &text[start..])]
+#[derive(Clone, Copy)]
+pub(super) struct Object<'a> {
+    pub syntax: Syntax,
+    /// What a `PodList` or the like says that it is.
+    pub kind: Option<&'a str>,
+    pub is_item: bool,
+    /// The dump breaks off here, perhaps in the middle of it.
+    pub is_at_cut: bool,
+}
+
+pub(super) fn parts(text: &str) -> Vec<Part<'_>> {
+    let mut splitter = Splitter { text, parts: Vec::new(), done: 0, line: 1 };
+    // A map that is no manifest may be a caption above one, as `manifest:` is. Only its children
+    // are looked at: deeper down, a manifest is an example or a script's input.
+    let (mut at, mut caption_end, mut caption_indent) = (0, 0, 0);
+    while at < text.len() {
+        let rest = &text[at..];
+        let is_line_start = at == 0 || text[..at].ends_with('\n');
+        let is_captioned = at < caption_end;
+        let is_caption = is_captioned
+            && rest.bytes().nth(caption_indent).is_some_and(|it| it.is_ascii_alphabetic());
+        let yaml = || (is_line_start && !is_caption).then(|| indented::block(rest, is_divider))?;
+        let line = || rest.split_inclusive('\n').next().unwrap_or_default();
+        at += if let Some(block) = brackets::block(rest).or_else(yaml) {
+            let is_yaml =
+                block.syntax == Syntax::Yaml && !rest.trim_start().starts_with(['{', '[']);
+            if splitter.take(at, &block) || is_captioned || !is_yaml {
+                block.len
+            } else if block.indent == 0 || block.keys.len() == 1 {
+                (caption_end, caption_indent) = (at + block.len, block.indent);
+                line().len()
+            } else {
+                block.len
+            }
+        } else if let Some(len) = brackets::stray_field(rest).or_else(|| annotations(rest)) {
+            len
+        } else if let Some(len) = container_log(rest) {
+            splitter.push(Role::Log, at..at + len);
+            len
+        } else {
+            let line = line();
+            if is_divider(line) {
+                splitter.skip(at..at + line.len());
+            } else if regex!(r#"\A\s*"kind": "[A-Za-z]*List""#).is_match(line) {
+                splitter.take_fragment(at, indent_of(line));
+                splitter.push(Role::Gap(Gap::CutShort), at..at + line.len());
+            }
+            line.len()
+        };
+    }
+    splitter.skip(text.len()..text.len());
+    splitter.parts
+}
+
+/// A fence, a prompt or the mark between documents. It belongs to neither of its neighbours.
+fn is_divider(line: &str) -> bool {
+    pattern!(
+        r"\A[ \t]*(?:(?:```|~~~)[`~]*[\w-]*|\{(?:code|noformat|quote)[^}]*\}|</?(?:pre|code)>",
+        r"|(?:---|\.\.\.)(?:[ \t]+#.*)?",
+        r"|(?:\(\S+\) )?(?:PS [^>\n]*>|[A-Z]:\\[^>\n]*>|\[[^\]\n]*\] ?[$#]|[\w.-]+@[^$#%\n]*[$#%]|[\w.~/-]* ?[$%❯➜>]|\+)",
+        r" *(?:sudo )?(?:(?:kubectl|oc|k|helm|kustomize|cat|type|journalctl|microk8s|k3s)(?-u:\b).*)?",
+        r"|(?:kubectl|oc) (?:get|describe|logs|events|-).*)\s*\z",
+    )
+    .is_match(line)
+}
+
+/// The length of that field of `kubectl describe`, which may quote a whole manifest.
+fn annotations(text: &str) -> Option<usize> {
+    let indent = indent_of(text);
+    let mut lines =
+        text[indent..].strip_prefix("Annotations:").map(|_| text.split_inclusive('\n'))?;
+    let first = lines.next()?.len();
+    Some(first + lines.take_while(|it| indent_of(it) > indent).map(str::len).sum::<usize>())
+}
+
+/// Its length, with the lines that frame it.
+fn container_log(text: &str) -> Option<usize> {
+    regex!(r"\A[ \t]*==== START logs for ").find(text)?;
+    let end = regex!(r"==== END logs for .*\n?").find(text);
+    Some(end.map_or(text.len(), |end| end.end()))
+}
+
+struct Splitter<'a> {
+    text: &'a str,
+    parts: Vec<Part<'a>>,
+    /// All before this is dealt with. From there to the next part is text.
+    done: usize,
+    /// The line at `done`.
+    line: usize,
+}
+
+impl<'a> Splitter<'a> {
+    /// Takes the block at this offset, unless it is only text.
+    fn take(&mut self, at: usize, block: &Block<'a>) -> bool {
+        let (whole, text) = (at..at + block.len, &self.text[at..at + block.len]);
+        let listed = block.kind.and_then(|kind| kind.strip_suffix("List"));
+        let is_built_in = listed.is_some_and(|kind| kind.is_empty() || Kind::parse(kind).is_some());
+        if is_built_in && block.syntax == Syntax::Yaml && !block.has("items") && !block.has("spec")
+        {
+            // The lines that end a list, without the list.
+            self.take_fragment(at, block.indent);
+            self.push(Role::Gap(Gap::CutShort), whole);
+            return true;
+        }
+        let first_item = block.items.first().map_or("", |item| &text[item.clone()]);
+        let has_objects = first_item.contains("apiVersion") && first_item.contains("metadata");
+        if !block.is_manifest() && !has_objects {
+            return false;
+        }
+        if block.is_item {
+            self.take_fragment(
+                at,
+                indent_of(text).saturating_sub(usize::from(block.syntax == Syntax::Json)),
+            );
+        }
+        let is_cut_short = block.is_cut_short();
+        let object =
+            Object { syntax: block.syntax, kind: None, is_item: block.is_item, is_at_cut: false };
+        // An alias may reach from one item into another, and `items: [...]` has no dashes to cut at.
+        let is_one_piece = || {
+            block.syntax == Syntax::Yaml
+                && (block.items.is_empty() || regex!(r"[:\[,-] *&[\w-]+\s").is_match(text))
+        };
+        if block.is_template {
+            self.push(Role::Gap(Gap::Template), whole);
+        } else if !is_cut_short && (!block.is_list() || is_one_piece()) {
+            self.push(Role::Object(object), whole);
+        } else {
+            let kind = listed.filter(|kind| !kind.is_empty());
+            self.skip(at..at);
+            for item in block.items.iter().filter(|_| block.is_list()) {
+                let is_at_cut = is_cut_short && !block.is_unclosed && item.end == block.len;
+                self.skip(self.done..at + item.start);
+                let role = Role::Object(Object { kind, is_item: true, is_at_cut, ..object });
+                self.push(role, at + item.start..at + item.end);
+            }
+            let rest = self.done..whole.end;
+            // One page of the API server's answer names the next.
+            let head = &text[..block.items.first().map_or(0, |item| item.start)];
+            let is_paged = [head, &self.text[rest.clone()]]
+                .iter()
+                .any(|it| regex!(r#"[ "]continue"?: ?"?\w"#).is_match(it));
+            if is_cut_short || is_paged {
+                self.push(Role::Gap(Gap::CutShort), rest);
+            } else {
+                self.skip(rest);
+            }
+        }
+        true
+    }
+
+    /// Takes the lines just before this offset that are indented further. They are the end of an
+    /// object, and as text they would be about whichever pod happens to be there.
+    fn take_fragment(&mut self, end: usize, indent: usize) {
+        let lines = self.text[self.done..end].split_inclusive('\n').rev();
+        let inner = lines.take_while(|line| indent_of(line) > indent);
+        let start = end - inner.map(str::len).sum::<usize>();
+        // A cut by bytes takes the indent of the first line too.
+        let is_first = start < end && self.done == 0 && self.text[..start].lines().nth(1).is_none();
+        let range = if is_first { 0..end } else { start..end };
+        if has_words(&self.text[range.clone()]) {
+            self.push(Role::Gap(Gap::Fragment), range);
+        }
+    }
+
+    fn push(&mut self, role: Role<'a>, range: Range<usize>) {
+        self.skip(range.start..range.start);
+        self.parts.push(Part { role, text: &self.text[range.clone()], line: self.line });
+        self.skip(range);
+    }
+
+    /// Ends the run of text before this range, and passes over the range.
+    fn skip(&mut self, range: Range<usize>) {
+        let before = &self.text[self.done..range.start];
+        if has_words(before) {
+            self.parts.push(Part { role: Role::Text, text: before, line: self.line });
+        }
+        self.line += self.text[self.done..range.end].bytes().filter(|it| *it == b'\n').count();
+        self.done = range.end;
+    }
+}
+
+fn has_words(text: &str) -> bool {
+    text.contains(char::is_alphanumeric)
 }

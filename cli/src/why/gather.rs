@@ -2,52 +2,26 @@
 //!
 //! Each way also returns notes on what it had to do without.
 
+mod files;
+
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::{anyhow, bail};
 use futures::future::join_all;
 use mountguard_cluster::sidecar::Observed;
 use mountguard_cluster::{Query, Sidecar};
-use mountguard_diagnosis::{Index, Pastes, Scope, provisioner};
+use mountguard_diagnosis::{Index, Scope, provisioner};
 use mountguard_model::{Cache, Kind, ObjectRef, Pod, Text};
 
+pub(super) use self::files::from_files;
 use crate::connection::Connection;
-use crate::input::{Piece, Source};
-use crate::manifest;
 
 const MAX_DRIVERS: usize = 8;
-const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef completions configMap \
-    concurrencyPolicy downwardAPI gcePersistentDisk hostPID imagePullSecrets jobTemplate os \
-    nodeSelector parallelism privileged projected resourceVersion runAsGroup runAsNonRoot secret \
-    runAsUser schedulingGates serviceAccount serviceAccountName shareProcessNamespace template \
-    supplementalGroups unschedulable volumeClaimTemplate volumeClaimTemplates \
-    annotations.mountguard.io/gid";
 const MAX_SIDECARS: usize = 128;
 const MAX_VOLUMES_PER_SIDECAR: usize = 64;
 
 /// Each claim that matters, and the nodes on which it does.
 type Claims = BTreeMap<ObjectRef, HashSet<Text>>;
-
-pub(super) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<String>)> {
-    let (mut index, mut pastes) = (Index::default(), Pastes::default());
-    for source in sources {
-        source.pieces(|piece| {
-            match piece {
-                Piece::Object(object) => {
-                    let Some(kind) = manifest::kind_of(&object) else { return Ok(()) };
-                    index.mark_listed(kind);
-                    index.apply(manifest::parse(kind, object, UNNEEDED)?);
-                }
-                Piece::Text(text, line) => pastes.read(&source.name, line, text),
-            }
-            Ok(())
-        })?;
-    }
-    pastes.add_to(&mut index);
-    let note = "the input has no events, which is where most causes are named";
-    let unread = if index.lacks_messages() { vec![note.into()] } else { Vec::new() };
-    Ok((index, unread))
-}
 
 pub(super) async fn from_cluster(
     cluster: &Connection,
@@ -106,6 +80,12 @@ async fn read_provisioner_logs(
         None => Ok(index.pods().filter(may_provision).cloned().collect()),
     };
     let Some(pods) = cluster.if_allowed("look for the provisioner", pods)? else { return Ok(()) };
+    if by_driver.len() > MAX_DRIVERS {
+        cluster.note(format!(
+            "read the logs of only {MAX_DRIVERS} of {} provisioners",
+            by_driver.len()
+        ));
+    }
     for (driver, claims) in by_driver.into_iter().take(MAX_DRIVERS) {
         let (candidates, mut logs) = (provisioner::candidates(&pods, &driver), Vec::new());
         let reads =
@@ -147,6 +127,9 @@ async fn ask_sidecars(
         let is_here =
             |nodes: &HashSet<_>| sidecar.node.as_ref().is_none_or(|it| nodes.contains(it));
         let here = claims.iter().filter(|(_, nodes)| is_here(nodes)).map(|(id, _)| id);
+        if here.clone().nth(MAX_VOLUMES_PER_SIDECAR).is_some() {
+            cluster.note(format!("asked {sidecar} about only {MAX_VOLUMES_PER_SIDECAR} volumes"));
+        }
         Observed::ask(observer, index, here.take(MAX_VOLUMES_PER_SIDECAR)).await
     };
     for (sidecar, observed) in cluster.ask_each(&sidecars, question).await {

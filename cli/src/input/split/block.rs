@@ -1,0 +1,70 @@
+//! What a glance at some JSON or YAML shows, before any of it is parsed.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(in crate::input) enum Syntax {
+    Json,
+    #[default]
+    Yaml,
+}
+
+/// One map, or one JSON array of them. Offsets count from its first line.
+#[derive(Default)]
+pub(super) struct Block<'a> {
+    pub syntax: Syntax,
+    pub len: usize,
+    /// Only its own, not those of the maps inside it.
+    pub keys: HashSet<&'a str>,
+    pub kind: Option<&'a str>,
+    /// The maps under `items`.
+    pub items: Vec<Range<usize>>,
+    pub indent: usize,
+    /// It is an item of a list that it did not come with.
+    pub is_item: bool,
+    pub is_array: bool,
+    /// A bracket is still open at its end.
+    pub is_unclosed: bool,
+    pub is_template: bool,
+}
+
+impl Block<'_> {
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.keys.contains(key)
+    }
+
+    /// A chart, its values and a log may each have one of a manifest's keys, but not two. What is
+    /// indented may be a reference to an object, which has `apiVersion` and `kind` too.
+    pub(super) fn is_manifest(&self) -> bool {
+        let count = |keys: &[&str]| keys.iter().filter(|key| self.has(key)).count();
+        let has_kind = self.kind.is_some_and(|kind| kind.starts_with(char::is_uppercase));
+        let names = usize::from(has_kind) + count(&["apiVersion"]);
+        let is_event = count(&["involvedObject", "regarding"]) > 0;
+        let is_stored = is_event || count(&["spec", "status"]) == 2;
+        match self.has("metadata") {
+            _ if names > 0 && (is_event || self.has("items")) => true,
+            // The items of a `PodList` do not repeat their kind.
+            true if is_stored && (self.is_item || self.is_array) => true,
+            true => has_kind || names > 0 && self.indent == 0,
+            false if self.indent > 0 || self.is_item => names == 2 && self.has("spec"),
+            false => names > 0 && names + count(&["spec"]) > 1,
+        }
+    }
+
+    /// A custom resource may have a field `items` too.
+    pub(super) fn is_list(&self) -> bool {
+        let is_named = self.kind.is_none_or(|kind| kind.ends_with("List"));
+        self.is_array || self.has("items") && (is_named || !self.has("metadata"))
+    }
+
+    /// kubectl's YAML has no bracket to close, but ends a list with its kind.
+    pub(super) fn is_cut_short(&self) -> bool {
+        let lacks_kind = self.is_list() && !self.kind.is_some_and(|kind| kind.ends_with("List"));
+        self.is_unclosed || self.syntax == Syntax::Yaml && !self.is_array && lacks_kind
+    }
+}
+
+pub(super) fn indent_of(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}

@@ -1,0 +1,195 @@
+//! Fills an [`Index`] from files. A part that cannot be read costs a note, not the answer.
+
+use std::collections::HashSet;
+
+use anyhow::bail;
+use mountguard_diagnosis::{Index, Pastes};
+use mountguard_model::{Cache, Kind};
+use regex::regex;
+use serde_json::Value;
+
+use crate::input::{Gap, Notes, Piece, Source, first_words, pattern, place};
+use crate::manifest;
+
+const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef completions configMap \
+    concurrencyPolicy downwardAPI gcePersistentDisk hostPID imagePullSecrets jobTemplate os \
+    nodeSelector parallelism privileged projected resourceVersion runAsGroup runAsNonRoot secret \
+    runAsUser schedulingGates serviceAccount serviceAccountName shareProcessNamespace template \
+    supplementalGroups unschedulable volumeClaimTemplate volumeClaimTemplates \
+    annotations.mountguard.io/gid";
+
+/// A run of text and where it is from. How it is read depends on whether there are objects too.
+struct Run<'a> {
+    file: &'a str,
+    line: usize,
+    text: &'a str,
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    index: Index,
+    notes: Notes,
+    texts: Vec<Run<'a>>,
+    logs: Vec<Run<'a>>,
+    /// What is left of the manifests that could not be read.
+    remains: Vec<(Gap, Run<'a>)>,
+    kinds: HashSet<Kind>,
+    /// The kinds next to a gap. That one of them is missing does not mean that it is gone.
+    partial: HashSet<Kind>,
+    /// The objects that came with a status, which a bare manifest of the same name must not replace.
+    stored: HashSet<(Kind, String)>,
+}
+
+pub(in crate::why) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<String>)> {
+    let mut reader = Reader::default();
+    sources.iter().try_for_each(|source| reader.read(source))?;
+    reader.finish()
+}
+
+impl<'a> Reader<'a> {
+    fn read(&mut self, source: &'a Source) -> anyhow::Result<()> {
+        let (file, mut previous, mut is_after_gap) = (&*source.name, None, false);
+        source.pieces(|line, piece| {
+            let run = |text| Run { file, line, text };
+            match piece {
+                Piece::Object(object) => {
+                    let Some(kind) = manifest::kind_of(&object) else { return Ok(()) };
+                    self.partial.extend(is_after_gap.then_some(kind));
+                    (previous, is_after_gap) = (Some(kind), false);
+                    if let Err(error) = self.add(kind, object, &run("")) {
+                        self.partial.insert(kind);
+                        self.remains.push((Gap::Broken(format!("{error:#}")), run("")));
+                    }
+                }
+                Piece::Text(text) => self.texts.push(run(text)),
+                Piece::Log(text) => self.logs.push(run(text)),
+                Piece::Gap(gap @ (Gap::Template | Gap::Skipped(_)), _) => {
+                    self.notes.add(file, line, gap)
+                }
+                Piece::Gap(gap, text) => {
+                    self.partial.extend(previous.filter(|_| gap != Gap::Fragment));
+                    is_after_gap = gap != Gap::CutShort;
+                    self.remains.push((gap, run(text)));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn add(&mut self, kind: Kind, object: Value, at: &Run) -> anyhow::Result<()> {
+        let lack = lack_of(kind, &object);
+        let object = manifest::parse(kind, object, UNNEEDED)?;
+        let id = (kind, object.metadata().full_name().to_string());
+        self.kinds.insert(kind);
+        if let Some(field) = lack {
+            let note =
+                format!("this {} has no {field}: it is a manifest, or is cut short", kind.name());
+            self.notes.add(at.file, at.line, note);
+            if self.stored.contains(&id) {
+                return Ok(());
+            }
+        } else if kind != Kind::Event {
+            self.stored.insert(id);
+        }
+        self.index.apply(object);
+        Ok(())
+    }
+
+    fn finish(mut self) -> anyhow::Result<(Index, Vec<String>)> {
+        let has_objects = !self.kinds.is_empty();
+        let mut pastes = Pastes::default();
+        for Run { file, line, text } in &self.texts {
+            pastes.read(file, *line, text);
+            let Some(start) = first_words(text, *line) else { continue };
+            let refusals = (*line..).zip(text.lines()).filter(|(_, it)| is_kubectls_error(it));
+            refusals.for_each(|(line, it)| {
+                self.notes.add(file, line, format!("kubectl said: {:.300}", it.trim()))
+            });
+            if has_objects || regex!(r#"(?:apiVersion|involvedObject|metadata)"?:"#).is_match(text)
+            {
+                self.notes.add(file, start, "read as text, not as Kubernetes objects");
+            }
+        }
+        for Run { file, line, text } in &self.logs {
+            // kubectl's own output may have been saved as a log.
+            if !has_objects
+                || regex!(r"(?m)^\s*Events:|^Name: |(?:^| )Warning +[A-Z][a-z]+[A-Z]")
+                    .is_match(text)
+            {
+                pastes.read(file, *line, text);
+                self.notes.add(file, *line, "read as text, not as Kubernetes objects");
+                continue;
+            }
+            // An application's "no space left on device" is no clue about another pod's mount.
+            let entries = (*line..).zip(text.lines()).filter(|(_, it)| is_about_volumes(it));
+            entries.for_each(|(line, entry)| pastes.read(file, line, entry));
+            self.notes.add(
+                file,
+                *line,
+                "of this log, only Kubernetes' lines about volumes were read",
+            );
+        }
+        let is_all_broken = !has_objects && self.texts.is_empty() && self.logs.is_empty();
+        if let [(gap @ Gap::Broken(_), Run { file, line, text }), ..] = &self.remains[..]
+            && is_all_broken
+            && !text.contains("message")
+        {
+            bail!("{}: {gap}", place(file, *line));
+        }
+        for (gap, Run { file, line, text }) in &self.remains {
+            // Beside objects, a message that has lost its subject would be put down to one of them.
+            if has_objects || text.is_empty() {
+                self.notes.add(file, *line, gap);
+            } else {
+                pastes.read(file, *line, text);
+                self.notes.add(file, *line, format!("{gap}. It was read as text"));
+            }
+        }
+
+        let mut index = self.index;
+        let is_whole = |kind: &&Kind| **kind == Kind::Event || !self.partial.contains(kind);
+        self.kinds.iter().filter(is_whole).for_each(|kind| index.mark_listed(*kind));
+        pastes.add_to(&mut index);
+        let mut notes = self.notes.into_lines();
+        if index.lacks_messages() {
+            notes.push("the input has no events, which is where most causes are named".into());
+        }
+        let can_wait =
+            [Kind::Event, Kind::PersistentVolumeClaim].iter().any(|it| self.kinds.contains(it));
+        if has_objects && !can_wait && index.pods().next().is_none() {
+            notes.push("the input has no pods, claims or events".into());
+        }
+        Ok((index, notes))
+    }
+}
+
+/// What an object lacks that would show whether it is stuck.
+fn lack_of(kind: Kind, object: &Value) -> Option<&'static str> {
+    let (field, is_there) = match kind {
+        Kind::Pod | Kind::PersistentVolumeClaim => {
+            let phases = ["Pending", "Running", "Succeeded", "Failed", "Unknown", "Bound", "Lost"];
+            ("phase", phases.iter().any(|it| object["status"]["phase"] == *it))
+        }
+        Kind::Event => {
+            ("message", ["message", "note", "reason"].iter().any(|it| !object[it].is_null()))
+        }
+        _ => ("status", !kind.is_workload() || !object["status"].is_null()),
+    };
+    (!is_there).then_some(field)
+}
+
+/// What it prints in place of the objects that it could not get.
+fn is_kubectls_error(line: &str) -> bool {
+    pattern!(
+        r"\A\s*(?:Error from server(?: \((?:NotFound|Timeout|ServiceUnavailable)\)|.* cannot (?:get|list) )",
+        r"|error: (?:the server doesn't have|You must be logged in)|Unable to connect to the server)"
+    )
+    .is_match(line)
+}
+
+/// An entry from klog, as text or as JSON, that mentions storage.
+fn is_about_volumes(line: &str) -> bool {
+    regex!(r#"[IWEF][0-9]{4} [0-9]{2}:[0-9]{2}|"caller":"[\w/]+\.go:[0-9]+".*"(?:v|err)":"#)
+        .is_match(line)
+        && regex!(r"(?i-u)volume|pvc|provision|mount|attach").is_match(line)
+}
