@@ -44,6 +44,8 @@ impl Serialize for Labels {
 const READ_ANNOTATIONS: &[&str] = &[
     "mountguard.io/",
     "argocd.argoproj.io/tracking-id",
+    "azure.workload.identity/skip-containers",
+    "eks.amazonaws.com/skip-containers",
     "kubernetes.io/config.mirror",
     "meta.helm.sh/release-name",
     "openshift.io/sa.scc.",
