@@ -14,7 +14,11 @@ const MAX_AFFECTED_SHOWN: usize = 5;
 
 pub(super) fn answer(printer: &mut Printer, answer: &Answer) -> io::Result<()> {
     if answer.diagnoses.is_empty() && answer.healthy.is_empty() {
-        return printer.line(&[(GOOD, "Nothing is stuck.")]);
+        let (style, caveat) = match answer.unread[..] {
+            [] => (GOOD, ""),
+            _ => (CAUTION, " That holds only for what could be read: see the notes."),
+        };
+        return printer.line(&[(style, "Nothing is stuck."), (style, caveat)]);
     }
     let mut previous = None;
     for diagnosis in &answer.diagnoses {
