@@ -34,6 +34,7 @@ impl Cache for Store {
         use Kind::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Pod, StorageClass};
         [Pod, PersistentVolumeClaim, PersistentVolume, StorageClass, Node, Namespace]
             .contains(&kind)
+            || kind == Kind::CSIDriver
     }
 
     fn apply(&mut self, object: Object) {

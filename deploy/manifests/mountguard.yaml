@@ -69,7 +69,7 @@ rules:
     resources: [pods, persistentvolumeclaims, persistentvolumes, nodes, namespaces]
     verbs: [get, list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [storageclasses, csidrivers]
     verbs: [list, watch]
   - apiGroups: [events.k8s.io]
     resources: [events]

@@ -51,7 +51,7 @@ static MENTIONS: LazyLock<Vec<(Fact, Regex)>> = LazyLock::new(|| {
         (Fact::Holder, r"(?:used by pod\(s\)|in use by pod) @"),
         (Fact::Secret, r"secrets? @ not found"),
         (Fact::ConfigMap, r"configmaps? @ not found"),
-        (Fact::Workload, r"Recreate strategy: kubectl -n \S+ patch deployment @"),
+        (Fact::Workload, r"Recreate strategy[^:]*: kubectl -n \S+ (?:patch|annotate) deployment @"),
     ];
     mentions.map(|(fact, pattern)| (fact, compile(&pattern.replace('@', name)))).into()
 });

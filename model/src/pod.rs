@@ -11,7 +11,7 @@ use crate::kind::{Kind, ObjectRef};
 use crate::maps::Labels;
 use crate::meta::{Condition, Named, ObjectMeta, owner_above};
 use crate::selector::{NodeSelector, PodAffinityTerm};
-use crate::storage::{CloudDisk, CloudDisks, PersistentVolumeClaim};
+use crate::storage::{CloudDisk, CloudDisks, CsiSource, PersistentVolumeClaim};
 
 /// A CSI driver's pod, with its containers in full.
 pub type DriverPod = Pod<DriverContainer>;
@@ -62,6 +62,8 @@ fields! {
         aws_elastic_block_store: Option<Box<CloudDisk>>,
         gce_persistent_disk: Option<Box<CloudDisk>>,
         azure_disk: Option<Box<CloudDisk>>,
+        azure_file: Option<IgnoredAny>,
+        csi: Option<Box<CsiSource>>,
     }
     ClaimSource { claim_name: Text, read_only: bool }
     EphemeralSource { volume_claim_template: PersistentVolumeClaim }

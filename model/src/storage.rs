@@ -25,15 +25,16 @@ fields! {
         node_affinity: VolumeNodeAffinity,
         csi: Option<CsiSource>,
         local: Option<IgnoredAny>,
-        /// Present for the network file systems that are built into Kubernetes.
-        #[serde(rename = "nfs", alias = "cephfs", alias = "azureFile", alias = "glusterfs")]
+        azure_file: Option<IgnoredAny>,
+        /// Present for the other network file systems that are built into Kubernetes.
+        #[serde(rename = "nfs", alias = "cephfs", alias = "glusterfs")]
         network_file_system: Option<IgnoredAny>,
         aws_elastic_block_store: Option<Box<CloudDisk>>,
         gce_persistent_disk: Option<Box<CloudDisk>>,
         azure_disk: Option<Box<CloudDisk>>,
     }
     VolumeNodeAffinity { required: Option<NodeSelector> }
-    CsiSource { driver: Text, volume_handle: Text }
+    CsiSource { driver: Text, volume_handle: Text, fs_type: Text }
     CloudDisk {
         #[serde(rename = "volumeID", alias = "pdName", alias = "diskURI")]
         id: Text,

@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use mountguard_model::{Labels, Name, NodeSelector, Pod, PodAffinityTerm, Text, owner_above};
+use mountguard_model::{
+    Kind, Labels, Name, NodeSelector, Pod, PodAffinityTerm, Reference, Text, owner_above,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::source::VolumeSource;
@@ -25,6 +27,9 @@ pub struct Consumer {
     /// Absent when the pod may go anywhere, as most may.
     pub(crate) constraints: Option<Box<Constraints>>,
     pub(crate) progress: Progress,
+    /// It matters only in a newcomer, and so is not stored.
+    #[serde(skip)]
+    pub(crate) may_be_debug_copy: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,8 +53,37 @@ pub(crate) enum Progress {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Controller {
-    pub(crate) kind: Text,
-    pub(crate) name: Text,
+    /// With its group after a dot, if it is a custom kind that has the name of a built-in one.
+    pub kind: Text,
+    pub name: Text,
+}
+
+impl Controller {
+    pub fn of(owner: &Reference) -> Self {
+        let group = owner.api_version.split('/').next().unwrap_or_default();
+        let is_lookalike = owner.is_custom() && Kind::parse(&owner.kind).is_some();
+        let kind = if is_lookalike {
+            format!("{}.{group}", owner.kind).into()
+        } else {
+            owner.kind.clone()
+        };
+        Self { kind, name: owner.name.clone() }
+    }
+
+    /// Whether its kind has this name, in any group.
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.split('.').next() == Some(kind)
+    }
+
+    pub fn built_in_kind(&self) -> Option<Kind> {
+        Kind::all().find(|kind| kind.name() == self.kind)
+    }
+
+    /// Whether it ends, and its pods do not come back: a Job, an Argo Workflow, a Tekton TaskRun.
+    pub fn is_one_run(&self) -> bool {
+        let kind = self.kind.split('.').next().unwrap_or_default();
+        ["Job", "Run", "Workflow", "Build", "Runner"].iter().any(|end| kind.ends_with(end))
+    }
 }
 
 impl Consumer {
@@ -75,14 +109,14 @@ impl Consumer {
         Self {
             uid: pod.metadata.uid.clone(),
             labels: pod.metadata.labels.clone(),
-            controller: (pod.metadata.controller())
-                .map(|owner| Controller { kind: owner.kind.clone(), name: owner.name.clone() }),
+            controller: pod.metadata.controller().map(Controller::of),
             sources,
             ephemeral: ephemeral.filter_map(|volume| VolumeSource::of(&name, volume)).collect(),
             constraints: (constraints != Constraints::default()).then(|| Box::new(constraints)),
             name,
             node,
             progress,
+            may_be_debug_copy: may_be_debug_copy(pod),
         }
     }
 
@@ -111,7 +145,7 @@ impl Consumer {
     }
 
     pub(crate) fn is_run_by(&self, kind: &str) -> bool {
-        self.controller.as_ref().is_some_and(|controller| controller.kind == kind)
+        self.controller.as_ref().is_some_and(|controller| controller.is(kind))
     }
 
     pub(crate) fn has_controller_of(&self, other: &Self) -> bool {
@@ -126,10 +160,34 @@ impl Consumer {
     }
 
     /// The object that its user wrote, as far as names tell.
-    pub(crate) fn workload(&self) -> Option<Controller> {
+    pub fn workload(&self) -> Option<Controller> {
         let Controller { kind, name } = self.controller.as_ref()?;
         let above = owner_above(kind, name, &self.labels).map(|(kind, name)| (kind.name(), name));
-        let (kind, name) = above.unwrap_or((kind, name));
+        let (kind, name) = above.or_else(|| self.custom_above(kind, name)).unwrap_or((kind, name));
         Some(Controller { kind: kind.into(), name: name.into() })
     }
+
+    /// Argo Rollouts and OpenShift also put a controller for each version between themselves and a pod.
+    fn custom_above<'a>(&self, kind: &str, name: &'a str) -> Option<(&'static str, &'a str)> {
+        let (stem, suffix) = name.rsplit_once('-')?;
+        match kind {
+            "ReplicaSet" if self.labels.get("rollouts-pod-template-hash") == Some(suffix) => {
+                Some(("Rollout", stem))
+            }
+            "ReplicationController" if self.labels.get("deploymentconfig") == Some(stem) => {
+                Some(("DeploymentConfig", stem))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// `kubectl debug --copy-to` leaves no mark, but for the container that it adds by default and the
+/// process namespace that most of its profiles share.
+fn may_be_debug_copy(pod: &Pod) -> bool {
+    let mut names = pod.spec.containers.iter().map(|it| &it.name).chain([&pod.metadata.name]);
+    pod.metadata.owner_references.is_empty()
+        && pod.node().is_none()
+        && (pod.spec.share_process_namespace == Some(true)
+            || names.any(|name| name.contains("debug") || name.contains("copy")))
 }

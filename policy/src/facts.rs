@@ -1,7 +1,8 @@
 //! What is kept of claims, volumes and classes.
 
 use mountguard_model::{
-    AccessMode, Name, NodeSelector, PersistentVolume, PersistentVolumeClaim, StorageClass, Text,
+    AccessMode, Name, NodeSelector, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
+    StorageClass, Text,
 };
 use serde::{Deserialize, Serialize};
 
@@ -34,7 +35,7 @@ impl From<&PersistentVolumeClaim> for ClaimFacts {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct VolumeFacts {
     pub(crate) is_read_write_once: bool,
-    pub(crate) is_network_file_system: bool,
+    pub(crate) file_system: FileSystem,
     pub claim: Option<Name>,
     pub disk: Option<Disk>,
     pub(crate) node_affinity: Option<NodeSelector>,
@@ -48,7 +49,7 @@ impl From<PersistentVolume> for VolumeFacts {
         let zone = keys.into_iter().find_map(|key| labels.get(key));
         Self {
             is_read_write_once: AccessMode::is_read_write_once(&spec.access_modes),
-            is_network_file_system: spec.network_file_system.is_some(),
+            file_system: FileSystem::of(&spec),
             claim: spec.claim_ref.as_ref().map(|claim| Name::new(&claim.namespace, &claim.name)),
             disk: match &spec.csi {
                 // Such a handle means another disk on each node.
@@ -58,6 +59,33 @@ impl From<PersistentVolume> for VolumeFacts {
             },
             node_affinity: spec.node_affinity.required,
             gid: metadata.annotations.get(GID).map(Box::from),
+        }
+    }
+}
+
+/// As far as a PersistentVolume says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum FileSystem {
+    /// A network file system that is built into Kubernetes.
+    BuiltIn,
+    /// Built in too, but handed over to its CSI driver.
+    AzureFile,
+    /// One that a second node would corrupt, or a raw device.
+    OnDisk,
+    Other,
+    #[default]
+    Unstated,
+}
+
+impl FileSystem {
+    fn of(spec: &PersistentVolumeSpec) -> Self {
+        match spec.csi.as_ref().map_or("", |csi| &csi.fs_type) {
+            _ if spec.network_file_system.is_some() => Self::BuiltIn,
+            _ if spec.azure_file.is_some() => Self::AzureFile,
+            _ if spec.volume_mode == "Block" => Self::OnDisk,
+            "ext2" | "ext3" | "ext4" | "xfs" | "btrfs" | "zfs" | "ntfs" => Self::OnDisk,
+            "" => Self::Unstated,
+            _ => Self::Other,
         }
     }
 }

@@ -1,34 +1,40 @@
 //! What a rejection or a warning suggests, written to be pasted.
 
-use std::collections::BTreeMap;
+mod lasting;
+mod patch;
+mod pin;
+
 use std::fmt;
 
-use mountguard_model::{Action, HOSTNAME, Labels, ObjectRef, Remedy, Text, shell_word};
-use serde_json::json;
+use mountguard_model::{Action, ObjectMeta, ObjectRef, Remedy, Text, shell_word};
 
-/// Labels that change when a pod is replaced, so that a selector on them would soon select nothing.
-const FLEETING_LABELS: [&str; 9] = [
-    "app.kubernetes.io/version",
-    "version",
-    "helm.sh/chart",
-    "chart",
-    "pod-template-hash",
-    "pod-template-generation",
-    "controller-revision-hash",
-    "controller-uid",
-    "batch.kubernetes.io/controller-uid",
-];
+use self::patch::{Upkeep, WorkloadPatch};
+pub(crate) use self::pin::Pin;
+
+/// It prints as one line for each step. A command or a block to paste ends its line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fix {
+    pub(crate) change: Change,
+    /// No change is needed if this driver is a network file system.
+    pub(crate) unlisted_driver: Option<Text>,
+    pub(crate) may_be_debug_copy: bool,
+    pub stuck_job: Option<StuckJob>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, strum::Display)]
-pub enum Fix {
+pub(crate) enum Change {
     #[strum(to_string = "{0}")]
     Patch(WorkloadPatch),
     #[strum(
-        to_string = "give each replica its own claim: move it from volumes to volumeClaimTemplates."
+        to_string = "have its rollout stop the old pod before it starts the new one, as Recreate or maxSurge: 0 does."
+    )]
+    StopOldPodFirst,
+    #[strum(
+        to_string = "give each replica its own claim: move it from volumes to volumeClaimTemplates. For that the StatefulSet must be deleted and created again, and the new claims start empty."
     )]
     ClaimTemplates,
     #[strum(
-        to_string = "give each pod its own claim: make the volume ephemeral, with a volumeClaimTemplate."
+        to_string = "give each pod its own claim: make the volume ephemeral, with a volumeClaimTemplate. It starts empty, and is deleted with its pod."
     )]
     EphemeralVolume,
     #[strum(
@@ -55,64 +61,92 @@ pub enum Fix {
     AwaitRetry,
 }
 
-/// It prints as what it does, and the command that does it.
+/// A Job whose pod is rejected. Its template cannot be changed, so no pin reaches it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct WorkloadPatch(pub Remedy);
-
-/// It prints as a line of YAML.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Pin {
-    PodAffinity(BTreeMap<Text, Text>),
-    Hostname(Text),
+pub enum StuckJob {
+    Lone(ObjectRef),
+    /// With no name where only the CronJob is known.
+    OfCronJob(Option<ObjectRef>),
 }
 
 impl Fix {
+    /// For a caller that has the workload, and not only its pod.
+    #[must_use]
+    pub fn for_workload(mut self, metadata: &ObjectMeta) -> Self {
+        if let Change::Patch(patch) = &mut self.change {
+            patch.upkeep = metadata.manager().map_or(Upkeep::ByHand, Upkeep::By);
+        }
+        self
+    }
+
+    /// For a custom resource that was judged as the built-in kind that it is like. Its fields and
+    /// its name in kubectl are others, so no command is left.
+    #[must_use]
+    pub fn for_custom_resource(mut self) -> Self {
+        match &mut self.change {
+            Change::Patch(patch) if patch.remedy.action == Action::UseRecreate => {
+                self.change = Change::StopOldPodFirst;
+            }
+            Change::Patch(patch) => patch.upkeep = Upkeep::CustomResource,
+            _ => {}
+        }
+        Self { stuck_job: None, ..self }
+    }
+}
+
+impl From<Change> for Fix {
+    fn from(change: Change) -> Self {
+        Self { change, unlisted_driver: None, may_be_debug_copy: false, stuck_job: None }
+    }
+}
+
+impl Change {
     pub(crate) fn patch(action: Action, target: ObjectRef) -> Self {
-        Self::Patch(WorkloadPatch(Remedy { action, target, uid: None }))
+        let remedy = Remedy { action, target, uid: None };
+        Self::Patch(WorkloadPatch { remedy, upkeep: Upkeep::Unknown })
     }
 
     pub(crate) fn action(&self) -> Option<Action> {
-        if let Self::Patch(WorkloadPatch(remedy)) = self { Some(remedy.action) } else { None }
+        if let Self::Patch(patch) = self { Some(patch.remedy.action) } else { None }
     }
 }
 
-impl fmt::Display for WorkloadPatch {
+impl fmt::Display for Fix {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let what = match self.0.action {
-            Action::UseRecreate => "use the Recreate strategy",
-            Action::ForbidOverlap => "let no runs overlap",
-            _ => "run one pod at a time",
+        if let Some(driver) = &self.unlisted_driver {
+            write!(
+                f,
+                "if {driver:?} is a network file system and not a disk, list it in mountguard's \
+                 networkDrivers, with any others that you use. Otherwise, "
+            )?;
+        }
+        if self.may_be_debug_copy {
+            f.write_str("if this is a copy by kubectl debug, add --same-node. Otherwise, ")?;
+        }
+        write!(f, "{}", self.change)?;
+        self.stuck_job.iter().try_for_each(|job| write!(f, "\n{job}"))
+    }
+}
+
+impl fmt::Display for StuckJob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const IN_CRON_JOB: &str = "Make that change in the CronJob's pod template.";
+        const HARM: &str = "keeps the old one, and under Forbid blocks every later run";
+        let delete = |job: &ObjectRef| {
+            let (namespace, name) = (shell_word(&job.namespace), shell_word(&job.name));
+            format!("kubectl -n {namespace} delete job {name} --ignore-not-found")
         };
-        // An owner's name is not validated, so it could be any text.
-        let ObjectRef { kind, namespace, name } = &self.0.target;
-        let (namespace, name) = (shell_word(namespace), shell_word(name));
-        let patch = self.0.patch().unwrap_or_default();
-        write!(f, "{what}: kubectl -n {namespace} patch {kind} {name} -p '{patch}'")
-    }
-}
-
-impl Pin {
-    /// To the node of a pod with these labels, if any of them last.
-    pub(crate) fn beside(labels: &Labels) -> Option<Self> {
-        // A StatefulSet's pod is told apart by its name alone.
-        const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
-        let is_member = labels.get(POD_NAME).is_some();
-        let lasts = |key| if is_member { key == POD_NAME } else { !FLEETING_LABELS.contains(&key) };
-        let lasting = labels.iter().filter(|(key, _)| lasts(key));
-        let lasting: BTreeMap<_, _> = lasting.map(|(key, it)| (key.into(), it.into())).collect();
-        (!lasting.is_empty()).then_some(Self::PodAffinity(lasting))
-    }
-}
-
-impl fmt::Display for Pin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Hostname(name) => write!(f, "nodeSelector: {}", json!({ HOSTNAME: name })),
-            Self::PodAffinity(labels) => {
-                let term =
-                    json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": labels}});
-                let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
-                write!(f, "affinity: {}", json!({ "podAffinity": required }))
+            Self::Lone(job) => write!(
+                f,
+                "A Job's pod template cannot be changed. Delete the Job, and create it with that change: {}",
+                delete(job)
+            ),
+            Self::OfCronJob(Some(job)) => {
+                write!(f, "{IN_CRON_JOB} Then delete this Job, which {HARM}: {}", delete(job))
+            }
+            Self::OfCronJob(None) => {
+                write!(f, "{IN_CRON_JOB} Then delete any Job of it that has no pod, which {HARM}.")
             }
         }
     }

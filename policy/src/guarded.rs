@@ -1,6 +1,9 @@
 //! Which volumes are guarded, and in which mode.
 
+use mountguard_model::Text;
+
 use crate::consumer::Consumer;
+use crate::facts::{ClaimFacts, FileSystem};
 use crate::settings::{Rwo, Settings, chosen};
 use crate::source::VolumeSource;
 use crate::view::ClusterView;
@@ -11,6 +14,8 @@ pub(crate) struct GuardedVolume<'a> {
     pub source: &'a VolumeSource,
     pub mode: Rwo,
     pub backing: Backing,
+    /// Its driver, if that could be a network file system which nobody has listed.
+    pub unlisted_driver: Option<Text>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,16 +53,7 @@ impl<'a> GuardedVolume<'a> {
             (VolumeSource::Disk(_), _) => Backing::Disk,
             (VolumeSource::Claim(_), None) => Backing::Unknown,
             (VolumeSource::Claim(_), Some(_)) if cluster.is_shareable(source) => return None,
-            (VolumeSource::Claim(_), Some(claim)) => {
-                let volume = cluster.volume_of(claim);
-                let driver = match volume {
-                    Some(volume) => volume.disk.as_ref().map(|disk| &disk.driver),
-                    None => cluster.class_of(claim).map(|(_, class)| &class.provisioner),
-                };
-                let is_network = volume.is_some_and(|volume| volume.is_network_file_system)
-                    || driver.is_some_and(|driver| settings.is_network_driver(driver));
-                if is_network { Backing::NetworkFileSystem } else { Backing::Disk }
-            }
+            (VolumeSource::Claim(_), Some(claim)) => backing(claim, cluster, settings),
         };
         let annotation =
             claim.and_then(|claim| claim.rwo.as_deref()).filter(|_| settings.claim_annotations);
@@ -69,6 +65,48 @@ impl<'a> GuardedVolume<'a> {
         };
         let namespace = cluster.namespace_labels(&pod.name.namespace);
         let mode = chosen(annotation, namespace, warnings).unwrap_or(settings.rwo);
-        Some(Self { source, mode, backing })
+        let unlisted_driver = claim
+            .filter(|_| backing == Backing::Disk && mode != Rwo::Exclusive)
+            .and_then(|claim| possible_network_driver(claim, cluster));
+        Some(Self { source, mode, backing, unlisted_driver })
     }
+}
+
+fn file_system(claim: &ClaimFacts, cluster: &ClusterView) -> FileSystem {
+    cluster.volume_of(claim).map(|volume| volume.file_system).unwrap_or_default()
+}
+
+fn backing(claim: &ClaimFacts, cluster: &ClusterView, settings: &Settings) -> Backing {
+    let is_listed = |driver: &Text| settings.is_network_driver(driver, cluster.attaches(driver));
+    if matches!(file_system(claim, cluster), FileSystem::BuiltIn | FileSystem::AzureFile)
+        || cluster.driver_of(claim).is_some_and(is_listed)
+    {
+        Backing::NetworkFileSystem
+    } else {
+        Backing::Disk
+    }
+}
+
+/// No attach step is no proof: iSCSI has none either, and would mount one disk on two nodes.
+fn possible_network_driver(claim: &ClaimFacts, cluster: &ClusterView) -> Option<Text> {
+    let driver = cluster.driver_of(claim)?;
+    let is_possible = match (cluster.attaches(driver), file_system(claim, cluster)) {
+        (Some(true), _) | (_, FileSystem::OnDisk) => false,
+        (Some(false), _) => true,
+        (None, file_system) => file_system == FileSystem::Other,
+    };
+    is_possible.then(|| driver.clone())
+}
+
+/// The drivers of the pod's volumes that count as network file systems by their name alone.
+pub fn unconfirmed_network_drivers<'a>(
+    pod: &'a Consumer,
+    cluster: &'a ClusterView,
+    settings: &'a Settings,
+) -> impl Iterator<Item = &'a Text> {
+    let claims =
+        pod.claims().filter(|it| !cluster.is_shareable(&VolumeSource::Claim((*it).clone())));
+    claims
+        .filter_map(|claim| cluster.driver_of(cluster.claim(claim)?))
+        .filter(|it| cluster.attaches(it).is_none() && settings.is_network_driver(it, None))
 }

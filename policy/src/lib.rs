@@ -26,9 +26,10 @@ mod view;
 mod warning;
 pub mod workload;
 
-pub use self::consumer::Consumer;
+pub use self::consumer::{Consumer, Controller};
 pub use self::facts::{ClaimFacts, VolumeFacts};
-pub use self::fix::Fix;
+pub use self::fix::{Fix, StuckJob};
+pub use self::guarded::unconfirmed_network_drivers;
 pub use self::patch::Mutation;
 pub use self::settings::Settings;
 pub use self::source::{Disk, VolumeSource};

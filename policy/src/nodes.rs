@@ -28,6 +28,12 @@ impl Nodes {
         self.labels.iter().map(|(name, labels)| (&**name, labels))
     }
 
+    /// Whether the cluster is one node that belongs to no cloud's zone, as k3s or kind often is.
+    pub(crate) fn is_one_machine(&self) -> bool {
+        let is_zone = |(key, _): (&str, _)| key.ends_with("/zone") || key.ends_with("/region");
+        self.labels.len() == 1 && self.iter().all(|(_, labels)| !labels.iter().any(is_zone))
+    }
+
     fn named(&self, name: &str) -> Names<'_> {
         self.labels.get_key_value(name).map_or(&[], |(name, _)| slice::from_ref(name))
     }

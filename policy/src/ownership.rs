@@ -8,9 +8,10 @@ mod gid;
 mod tests;
 
 use itertools::Itertools;
-use mountguard_model::{Labels, Name, OWNERSHIP_CHANGED, OwnershipChange, Pod, Volume};
+use mountguard_model::{Labels, Name, OWNERSHIP_CHANGED, OwnershipChange, Pod, Text, Volume};
 use serde_json::json;
 
+use crate::facts::{ClaimFacts, FileSystem};
 use crate::patch::Mutation;
 use crate::settings::{Mode, Ownership, Selinux, Settings, chosen};
 use crate::view::ClusterView;
@@ -18,6 +19,18 @@ use crate::warning::{NeedsFsGroup, Place, Warning};
 
 const OPENSHIFT_FS_GROUP: &str = "storage.openshift.io/fsgroup-change-policy";
 const OPENSHIFT_SELINUX: &str = "storage.openshift.io/selinux-change-policy";
+const OPENSHIFT_SCC: &str = "openshift.io/scc";
+
+const AZURE_FILE: &str = "file.csi.azure.com";
+/// These have `VOLUME_MOUNT_GROUP`, which no Kubernetes object shows. The kubelet walks none of their
+/// files: it hands them `fsGroup`, and they mount with it.
+const MOUNT_GROUP_DRIVERS: [&str; 5] = [
+    "blob.csi.azure.com",
+    AZURE_FILE,
+    "gcsfuse.csi.storage.gke.io",
+    "s3.csi.aws.com",
+    "smb.csi.k8s.io",
+];
 
 /// What the API server accepts. Asking for more would make it refuse the pod.
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +73,7 @@ pub fn mutate(
 }
 
 /// What a pod that is being created still needs.
-pub fn changes(
+fn changes(
     pod: &Pod,
     cluster: &ClusterView,
     settings: &Settings,
@@ -199,8 +212,15 @@ fn needs_fs_group(pod: &Pod, cluster: &ClusterView) -> Option<NeedsFsGroup> {
     if policy == Some("Always") {
         return Some(NeedsFsGroup::AlwaysAsked);
     }
+    if pod.metadata.annotations.get(OPENSHIFT_SCC).is_some()
+        || cluster.is_under_scc(&pod.metadata.namespace)
+    {
+        return Some(NeedsFsGroup::Scc);
+    }
     pod.spec.volumes.iter().find_map(|volume| {
-        if is_unbound_claim(pod, volume, cluster) {
+        if driver(pod, volume, cluster).is_some_and(|it| MOUNT_GROUP_DRIVERS.contains(&it)) {
+            Some(NeedsFsGroup::MountGroup(volume.name.clone()))
+        } else if is_unbound_claim(pod, volume, cluster) {
             Some(NeedsFsGroup::UnboundClaim(volume.name.clone()))
         } else if volume.files.as_ref().is_some_and(|files| !files.are_world_readable()) {
             Some(NeedsFsGroup::PrivateFiles(volume.name.clone()))
@@ -211,7 +231,24 @@ fn needs_fs_group(pod: &Pod, cluster: &ClusterView) -> Option<NeedsFsGroup> {
 }
 
 fn is_unbound_claim(pod: &Pod, volume: &Volume, cluster: &ClusterView) -> bool {
-    let Some(source) = &volume.persistent_volume_claim else { return volume.ephemeral.is_some() };
-    let claim = cluster.claim(&Name::new(&pod.metadata.namespace, &source.claim_name));
-    volume.ephemeral.is_some() || claim.is_none_or(|claim| claim.volume.is_none())
+    volume.ephemeral.is_some()
+        || volume.persistent_volume_claim.is_some()
+            && named_claim(pod, volume, cluster).is_none_or(|claim| claim.volume.is_none())
+}
+
+fn named_claim<'a>(pod: &Pod, volume: &Volume, cluster: &'a ClusterView) -> Option<&'a ClaimFacts> {
+    let name = &volume.persistent_volume_claim.as_ref()?.claim_name;
+    cluster.claim(&Name::new(&pod.metadata.namespace, name))
+}
+
+fn driver<'a>(pod: &Pod, volume: &'a Volume, cluster: &'a ClusterView) -> Option<&'a str> {
+    let claim = named_claim(pod, volume, cluster);
+    let bound = claim.and_then(|claim| cluster.volume_of(claim));
+    if volume.azure_file.is_some()
+        || bound.is_some_and(|it| it.file_system == FileSystem::AzureFile)
+    {
+        return Some(AZURE_FILE);
+    }
+    let inline = volume.csi.as_ref().map(|csi| &csi.driver);
+    inline.or_else(|| cluster.driver_of(claim?)).map(Text::as_str)
 }

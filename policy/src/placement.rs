@@ -1,6 +1,6 @@
 //! Where a pod can run.
 
-use mountguard_model::{Labels, NodeSelector};
+use mountguard_model::{HOSTNAME, Labels, NodeSelector, Operator, Requirement};
 
 use crate::consumer::Consumer;
 use crate::nodes::{Names, Nodes, shortest};
@@ -39,6 +39,33 @@ impl<'a> Placement<'a> {
         })
     }
 
+    /// Whether it will have just one node, also after the cluster has grown. A zone, a pool or a
+    /// machine type that has one node today is no such pin.
+    pub(crate) fn is_pinned(&self) -> bool {
+        let only_node = self.only_node();
+        let hostname = only_node.and_then(|node| self.nodes.get(node)?.get(HOSTNAME));
+        let names_a_node = |key: &str, value: &str| {
+            is_about_one_node(key) || [only_node, hostname].contains(&Some(value))
+        };
+        let pins = |it: &Requirement| match (it.operator, &*it.values) {
+            (Operator::In, [value]) => names_a_node(&it.key, value),
+            _ => false,
+        };
+        let is_pin = |selector: &&NodeSelector| {
+            let terms = selector.node_selector_terms.iter();
+            let mut named = terms.map(|term| {
+                term.match_fields.iter().chain(&term.match_expressions).find(|it| pins(it))
+            });
+            let first = named.next().flatten();
+            first.is_some() && named.all(|other| other == first)
+        };
+        let mut labels = self.pod.constraints.iter().flat_map(|it| it.node_selector.iter());
+        self.pod.node.is_some()
+            || labels.any(|(key, value)| names_a_node(key, value))
+            || self.selectors.iter().any(is_pin)
+            || self.nodes.is_one_machine()
+    }
+
     fn only_among(&self, nodes: impl Iterator<Item = (&'a str, &'a Labels)>) -> Option<&'a str> {
         let mut open = nodes.filter(|(node, labels)| self.accepts(node, labels));
         let (first, _) = open.next()?;
@@ -65,6 +92,12 @@ impl<'a> Placement<'a> {
         self.pod.constraints.as_ref().is_none_or(|it| it.node_selector.is_subset_of(labels))
             && self.selectors.iter().all(|selector| selector.accepts(node, labels))
     }
+}
+
+/// Drivers of local volumes have keys of their own, such as `topology.topolvm.io/node`.
+fn is_about_one_node(key: &str) -> bool {
+    let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
+    ["metadata.name", "hostname", "nodename", "nodeid"].contains(&&*name) || key.ends_with("/node")
 }
 
 #[cfg(test)]

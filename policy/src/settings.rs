@@ -62,11 +62,17 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// A listed name also matches with a prefix, since Rook puts its namespace in front.
-    pub(crate) fn is_network_driver(&self, driver: &str) -> bool {
+    /// Kubernetes keeps a ReadWriteOnce volume on one node whenever its driver `attaches`.
+    ///
+    /// Rook puts its namespace before a driver's name, and turns the attach step on unless told not
+    /// to. So a name with a prefix counts only where the step is known to be off.
+    pub(crate) fn is_network_driver(&self, driver: &str, attaches: Option<bool>) -> bool {
         let listed = self.network_drivers.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
-        let mut prefixes = listed.filter_map(|listed| driver.strip_suffix(listed));
-        prefixes.any(|prefix| prefix.is_empty() || prefix.ends_with('.'))
+        listed.filter_map(|listed| driver.strip_suffix(listed)).any(|prefix| match attaches {
+            Some(true) => false,
+            Some(false) => prefix.is_empty() || prefix.ends_with('.'),
+            None => prefix.is_empty(),
+        })
     }
 }
 

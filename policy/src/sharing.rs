@@ -3,6 +3,7 @@
 //! ReadWriteOnce means one node, not one pod. A second pod is harmless on the holder's node and
 //! hangs anywhere else, and at admission it usually has no node yet.
 
+mod advice;
 mod conflict;
 mod holder;
 mod joining;
@@ -50,7 +51,9 @@ pub fn judge(
             continue;
         }
         let routes = cluster.routes_to(volume.source);
-        let holders = holders(newcomer, &routes, cluster, reserved, now);
+        let (holders, parked) = holders(newcomer, &routes, cluster, reserved, now);
+        let are_parked = holders.is_empty();
+        let holders = if are_parked { parked } else { holders };
         if volume.mode == Rwo::Exclusive
             || (volume.mode.rejects() && volume.backing != Backing::NetworkFileSystem)
         {
@@ -60,14 +63,17 @@ pub fn judge(
             verdict.to_reserve.extend(routes.into_iter().filter(meets));
         }
         let shared = SharedVolume { newcomer, cluster, volume, holders, now };
-        match shared.decide() {
-            None => {}
-            Some(Ok((holder, reason))) => {
-                let (source, holder) = (shared.volume.source.clone(), shared.name_of(holder));
-                verdict.warnings.push(Warning::SharesVolume { source, holder, reason });
+        let (holder, reason) = match shared.decide() {
+            None => continue,
+            Some(Ok(joined)) => joined,
+            Some(Err(holder)) if are_parked => (holder, holder.why_parked()),
+            Some(Err(holder)) => {
+                verdict.conflicts.push(shared.conflict_with(holder));
+                continue;
             }
-            Some(Err(holder)) => verdict.conflicts.push(shared.conflict_with(holder)),
-        }
+        };
+        let (source, holder) = (shared.volume.source.clone(), shared.name_of(holder));
+        verdict.warnings.push(Warning::SharesVolume { source, holder, reason });
     }
     verdict.conflicts.sort_by_key(|conflict| !conflict.rejects);
     verdict.to_reserve.sort_unstable();

@@ -1,4 +1,5 @@
 use mountguard_fixtures::objects::{Json, after_base};
+use serde_json::json;
 
 use crate::{ClusterView, Consumer};
 
@@ -10,4 +11,13 @@ pub(crate) fn cluster(objects: &[Json]) -> ClusterView {
 
 pub(crate) fn consumer(pod: &Json) -> Consumer {
     Consumer::new(&pod.parse())
+}
+
+pub(crate) fn csi_driver(name: &str, attaches: bool) -> Json {
+    Json::new("CSIDriver", "", name).spec(json!({"attachRequired": attaches}))
+}
+
+pub(crate) fn custom_owned(pod: Json, group: &str, kind: &str, name: &str) -> Json {
+    let owner = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "name": name, "controller": true});
+    pod.with(json!({"metadata": {"ownerReferences": [owner]}}))
 }

@@ -8,7 +8,7 @@
 //! then only as a [`Consumer`]. `audit` has a view of everything. The webhook has one of just the
 //! part that bears on a pod.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
@@ -22,6 +22,8 @@ use crate::source::{Disk, VolumeSource};
 
 /// How many departed workloads one pod remembers.
 const MAX_OUTLIVED: usize = 4;
+const SCC_RANGES: [&str; 2] =
+    ["openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.uid-range"];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterView {
@@ -31,7 +33,11 @@ pub struct ClusterView {
     volumes: BTreeMap<Text, VolumeFacts>,
     volumes_by_disk: Groups<Disk, Text>,
     pub namespaces: BTreeMap<Text, Labels>,
-    // These two rarely change and any part may be needed, so an excerpt shares them whole.
+    // These four rarely change and any part may be needed, so an excerpt shares them whole.
+    /// Whether each CSI driver has an attach step.
+    drivers: Arc<BTreeMap<Text, bool>>,
+    /// The namespaces to which OpenShift has given a range of groups.
+    under_scc: Arc<BTreeSet<Text>>,
     classes: Arc<BTreeMap<Text, ClassFacts>>,
     nodes: Arc<Nodes>,
     /// For a pod's UID, the workloads that used to share a volume with it on its node. This is the
@@ -54,7 +60,13 @@ impl ClusterView {
             // Most updates of a node are to its status.
             Object::Node(node) if self.nodes.has(&node) => {}
             Object::Node(node) => Arc::make_mut(&mut self.nodes).insert(*node),
+            Object::CsiDriver(driver) => {
+                let attaches = driver.spec.attach_required.unwrap_or(true);
+                Arc::make_mut(&mut self.drivers).insert(name.name, attaches);
+            }
             Object::Namespace(namespace) => {
+                let has = |key| namespace.metadata.annotations.get(key).is_some();
+                self.set_under_scc(&name.name, SCC_RANGES.into_iter().any(has));
                 self.namespaces.insert(name.name, namespace.metadata.labels);
             }
             _ => {}
@@ -73,21 +85,48 @@ impl ClusterView {
             Kind::StorageClass => drop(Arc::make_mut(&mut self.classes).remove(&name.name)),
             Kind::Node if self.nodes.get(&name.name).is_none() => {}
             Kind::Node => Arc::make_mut(&mut self.nodes).remove(&name.name),
-            Kind::Namespace => drop(self.namespaces.remove(&name.name)),
+            Kind::CSIDriver => drop(Arc::make_mut(&mut self.drivers).remove(&name.name)),
+            Kind::Namespace => {
+                self.set_under_scc(&name.name, false);
+                self.namespaces.remove(&name.name);
+            }
             _ => {}
         }
     }
 
-    /// A view with only this one's nodes and classes.
-    #[must_use]
-    pub fn empty_excerpt(&self) -> Self {
-        Self { classes: self.classes.clone(), nodes: self.nodes.clone(), ..Self::default() }
+    pub fn forget_pods_and_claims(&mut self) {
+        (self.pods, self.pods_by_source, self.claims, self.outlived) = Default::default();
     }
 
-    /// The names of its classes, nodes or namespaces.
+    fn set_under_scc(&mut self, namespace: &Text, is_under: bool) {
+        match (self.is_under_scc(namespace), is_under) {
+            (false, true) => drop(Arc::make_mut(&mut self.under_scc).insert(namespace.clone())),
+            (true, false) => drop(Arc::make_mut(&mut self.under_scc).remove(namespace)),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn is_under_scc(&self, namespace: &str) -> bool {
+        self.under_scc.contains(namespace)
+    }
+
+    /// A view with only the parts of this one that are shared whole.
+    #[must_use]
+    pub fn empty_excerpt(&self) -> Self {
+        Self {
+            drivers: self.drivers.clone(),
+            under_scc: self.under_scc.clone(),
+            classes: self.classes.clone(),
+            nodes: self.nodes.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The names of its classes, drivers, nodes or namespaces.
     pub fn names(&self, kind: Kind) -> Vec<Name> {
         match kind {
             Kind::StorageClass => self.classes.keys().map(|name| Name::global(name)).collect(),
+            Kind::CSIDriver => self.drivers.keys().map(|name| Name::global(name)).collect(),
             Kind::Node => self.nodes.iter().map(|(name, _)| Name::global(name)).collect(),
             Kind::Namespace => self.namespaces.keys().map(|name| Name::global(name)).collect(),
             _ => Vec::new(),
@@ -126,6 +165,19 @@ impl ClusterView {
             None if claim.volume.is_some() => None,
             None => self.classes.iter().filter(|it| it.1.is_default).min_by_key(|it| it.0),
         }
+    }
+
+    /// The CSI driver of its volume or, while it has none, of its class.
+    pub(crate) fn driver_of(&self, claim: &ClaimFacts) -> Option<&Text> {
+        match self.volume_of(claim) {
+            Some(volume) => volume.disk.as_ref().map(|disk| &disk.driver),
+            None => self.class_of(claim).map(|(_, class)| &class.provisioner),
+        }
+    }
+
+    /// Whether the driver has an attach step, if its CSIDriver is known.
+    pub(crate) fn attaches(&self, driver: &str) -> Option<bool> {
+        self.drivers.get(driver).copied()
     }
 
     pub(crate) fn nodes(&self) -> &Nodes {

@@ -75,6 +75,14 @@ pub enum MayJoin {
     NetworkFileSystem,
     #[strum(to_string = "it does not exist yet, and if it is ReadWriteOnce they need one node")]
     NoClaimYet,
+    #[strum(
+        to_string = "that pod has a scheduling gate. Nothing checks it when the gate is lifted, and on different nodes one of the two will hang"
+    )]
+    HolderIsGated,
+    #[strum(
+        to_string = "no node takes that pod now. If another node does later, one of the two will hang"
+    )]
+    HolderIsUnschedulable,
 }
 
 /// Why a pod would break if its `fsGroup` became a mere supplemental group.
@@ -88,6 +96,10 @@ pub enum NeedsFsGroup {
     UnboundClaim(Text),
     #[strum(to_string = "volume {0:?} has files that are not world-readable")]
     PrivateFiles(Text),
+    #[strum(to_string = "the driver of volume {0:?} mounts with that group, and nothing is walked")]
+    MountGroup(Text),
+    #[strum(to_string = "an OpenShift security context constraint (SCC) may require it")]
+    Scc,
 }
 
 /// Notes a mistyped value, once. It is cut, since it is anyone's text.

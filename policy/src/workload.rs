@@ -7,12 +7,13 @@
 mod tests;
 
 use std::fmt;
+use std::sync::Arc;
 
-use mountguard_model::{Action, Kind, Workload};
+use mountguard_model::{Action, Kind, Text, Workload};
 use serde_json::json;
 
 use crate::consumer::{Consumer, Controller};
-use crate::fix::Fix;
+use crate::fix::{Change, Fix};
 use crate::guarded::{Backing, GuardedVolume};
 use crate::patch::Mutation;
 use crate::placement::Placement;
@@ -31,7 +32,7 @@ pub struct Collision {
 
 impl fmt::Display for Collision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let who = match self.fix.action() {
+        let who = match self.fix.change.action() {
             Some(Action::UseRecreate) => "in a rollout the new pod",
             Some(Action::ForbidOverlap) => "a run that overlaps another",
             _ => "every pod but the first",
@@ -55,10 +56,9 @@ pub fn check(
     settings: &Settings,
 ) -> (Option<Collision>, Vec<Warning>) {
     let mut warnings = Vec::new();
-    let mut contested = contested(workload, cluster, settings, &mut warnings).into_iter();
-    let found = contested.find(|(_, mode)| *mode != Rwo::Off).zip(overlap(workload));
-    let collision = |((source, mode), fix)| Collision { source, rejects: Rwo::rejects(mode), fix };
-    (found.map(collision), warnings)
+    let mut found = overlaps(workload, cluster, settings, &mut warnings).into_iter();
+    let found = found.find(|overlap| overlap.mode != Rwo::Off);
+    (found.map(|overlap| overlap.into_collision(workload)), warnings)
 }
 
 /// Switches a Deployment that would hang in a rollout to Recreate, where that was asked for.
@@ -74,66 +74,102 @@ pub fn mutate(workload: &Workload, cluster: &ClusterView, settings: &Settings) -
     let mut recreate = || mutation.set(&["spec", "strategy"], json!({"type": "Recreate"}));
     if workload.spec.strategy.is_contradictory() {
         recreate();
-    } else if overlap(workload).and_then(|fix| fix.action()) == Some(Action::UseRecreate)
-        && let Some((source, _)) = contested(workload, cluster, settings, &mut Vec::new()).first()
+    } else if let Some(overlap) = overlaps(workload, cluster, settings, &mut Vec::new()).first()
+        && overlap.change.action() == Some(Action::UseRecreate)
     {
         recreate();
-        mutation.warnings.push(Warning::SwitchedToRecreate(source.clone()));
+        mutation.warnings.push(Warning::SwitchedToRecreate(overlap.source.clone()));
     }
     mutation
 }
 
+/// A volume that two of the workload's pods would want at once, and could not both have.
+struct Overlap {
+    source: VolumeSource,
+    mode: Rwo,
+    unlisted_driver: Option<Text>,
+    change: Change,
+}
+
+impl Overlap {
+    fn into_collision(self, workload: &Workload) -> Collision {
+        let Self { source, mode, unlisted_driver, change } = self;
+        let fix = Fix { unlisted_driver, ..change.into() }.for_workload(&workload.metadata);
+        Collision { source, rejects: mode.rejects(), fix }
+    }
+}
+
+fn overlaps(
+    workload: &Workload,
+    cluster: &ClusterView,
+    settings: &Settings,
+    warnings: &mut Vec<Warning>,
+) -> Vec<Overlap> {
+    let pod = template(workload);
+    let placement = Placement::of(&pod, cluster);
+    let is_pinned = placement.is_pinned();
+    if workload.kind == Kind::DaemonSet && is_pinned {
+        return Vec::new();
+    }
+    // Pods of one template have every term in common. A DaemonSet's are sent to their nodes regardless.
+    let are_drawn_together = !pod.beside().is_empty() && workload.kind != Kind::DaemonSet;
+    let overlap = |volume: GuardedVolume| {
+        let change = match volume.backing {
+            Backing::Unknown => None,
+            _ if volume.mode == Rwo::Exclusive => to_one_pod(workload),
+            Backing::NetworkFileSystem => None,
+            Backing::Disk if is_pinned => to_move(workload, &pod, &placement, cluster),
+            Backing::Disk => to_one_pod(workload).filter(|_| !are_drawn_together),
+        }?;
+        let GuardedVolume { source, mode, unlisted_driver, .. } = volume;
+        Some(Overlap { source: source.clone(), mode, unlisted_driver, change })
+    };
+    GuardedVolume::all(&pod, cluster, settings, warnings).into_iter().filter_map(overlap).collect()
+}
+
 /// If the workload runs two pods at once, the change that stops that from mattering.
-fn overlap(workload: &Workload) -> Option<Fix> {
+fn to_one_pod(workload: &Workload) -> Option<Change> {
     let (spec, job) = (&workload.spec, workload.template_spec());
     let replicas = spec.replicas.unwrap_or(1);
     let is_parallel = job.parallelism.unwrap_or(1).min(job.completions.unwrap_or(i64::MAX)) > 1;
     let may_overlap = spec.concurrency_policy.as_deref().is_none_or(|policy| policy == "Allow");
-    let patch = |action| Some(Fix::patch(action, workload.id()));
+    let patch = |action| Some(Change::patch(action, workload.id()));
     match workload.kind {
-        Kind::Deployment if replicas > 1 => Some(Fix::BecomeStatefulSet),
+        Kind::Deployment | Kind::ReplicaSet if replicas > 1 => Some(Change::BecomeStatefulSet),
         Kind::Deployment if replicas == 1 && spec.strategy.keeps_single_replica() => {
             patch(Action::UseRecreate)
         }
-        Kind::StatefulSet if replicas > 1 => Some(Fix::ClaimTemplates),
-        Kind::DaemonSet => Some(Fix::EphemeralVolume),
+        Kind::StatefulSet if replicas > 1 => Some(Change::ClaimTemplates),
+        Kind::DaemonSet => Some(Change::EphemeralVolume),
         Kind::Job | Kind::CronJob if is_parallel => patch(Action::RunOneAtATime),
         Kind::CronJob if may_overlap => patch(Action::ForbidOverlap),
         _ => None,
     }
 }
 
-/// The volumes that two of the workload's pods could not both have.
-fn contested(
+/// If it is a Deployment that is now pinned away from a pod of its own, the change that lets it move.
+fn to_move(
     workload: &Workload,
+    template: &Consumer,
+    placement: &Placement,
     cluster: &ClusterView,
-    settings: &Settings,
-    warnings: &mut Vec<Warning>,
-) -> Vec<(VolumeSource, Rwo)> {
-    let pod = template(workload);
-    let only_node = Placement::of(&pod, cluster).only_node();
-    if workload.kind == Kind::DaemonSet && only_node.is_some() {
-        return Vec::new();
-    }
-    // Pods of one template have every term in common. A DaemonSet's are sent to their nodes regardless.
-    let stay_together = match only_node {
-        Some(node) => !is_moving(workload, &pod, node, cluster),
-        None => !pod.beside().is_empty() && workload.kind != Kind::DaemonSet,
+) -> Option<Change> {
+    let (replicas, strategy) = (workload.spec.replicas.unwrap_or(1), &workload.spec.strategy);
+    let keeps_an_old_pod = match replicas {
+        ..=0 => false,
+        1 => strategy.keeps_single_replica(),
+        _ => !strategy.is_recreate(),
     };
-    let mut guarded = GuardedVolume::all(&pod, cluster, settings, warnings);
-    guarded.retain(|volume| match volume.backing {
-        Backing::Unknown => false,
-        _ if volume.mode == Rwo::Exclusive => true,
-        backing => backing == Backing::Disk && !stay_together,
-    });
-    guarded.iter().map(|volume| (volume.source.clone(), volume.mode)).collect()
-}
-
-/// Whether it is a Deployment that is now pinned to `node`, while a pod of it is on another.
-fn is_moving(workload: &Workload, template: &Consumer, node: &str, cluster: &ClusterView) -> bool {
     let own = Controller { kind: "Deployment".into(), name: workload.metadata.name.clone() };
-    workload.kind == Kind::Deployment
-        && cluster.pods_on(template.sources()).into_iter().any(|pod| {
-            pod.node().is_some_and(|old| old != node) && pod.workload().as_ref() == Some(&own)
-        })
+    // Without the node's labels, only a change of the pin shows it.
+    let is_left_behind = |pod: &Arc<Consumer>| {
+        let is_ruled_out = |old| match cluster.nodes().get(old) {
+            None if template.node.is_none() => pod.constraints != template.constraints,
+            _ => placement.excludes(old),
+        };
+        pod.node().is_some_and(is_ruled_out) && pod.workload().as_ref() == Some(&own)
+    };
+    let is_moving = || cluster.pods_on(template.sources()).into_iter().any(is_left_behind);
+    (workload.kind == Kind::Deployment && keeps_an_old_pod && is_moving())
+        .then(|| Change::patch(Action::UseRecreate, workload.id()))
 }

@@ -89,6 +89,8 @@ fn openshifts_label_outranks_the_flag() {
 fn supplemental_groups() {
     let moving = |pod: Json| pod.annotation(MODE, "supplemental-groups");
     let with = |volume: Value| moving(grouped().volumes(also(volume)));
+    let by = |driver: &str| vec![volume("data").spec(json!({"csi": {"driver": driver}}))];
+    let ranged = || namespace().annotation("openshift.io/sa.scc.uid-range", "1000/10");
     let moved = || json!({"supplementalGroups": [7]});
     let always = json!({"fsGroup": 7, "fsGroupChangePolicy": "Always"});
     check([
@@ -102,6 +104,15 @@ fn supplemental_groups() {
         ("a private Secret -> default", vec![], with(json!({"secret": {"defaultMode": 0o440}})), with_policy(), "not world-readable"),
         ("a private ConfigMap item -> default", vec![], with(json!({"configMap": {"items": [{"mode": 0o600}]}})), with_policy(), "not world-readable"),
         ("a private projected item -> default", vec![], with(json!({"projected": {"sources": [{"secret": {"items": [{"mode": 0o400}]}}]}})), with_policy(), "not world-readable"),
+        ("GCS FUSE -> default", by("gcsfuse.csi.storage.gke.io"), moving(grouped()), with_policy(), "mounts with that group"),
+        ("SMB -> default", by("smb.csi.k8s.io"), moving(grouped()), with_policy(), "mounts with that group"),
+        ("NFS, which is walked -> moved", by("nfs.csi.k8s.io"), moving(grouped()), moved(), ""),
+        ("built-in Azure Files -> default", vec![volume("data").spec(json!({"csi": null, "azureFile": {}}))], moving(grouped()), with_policy(), "mounts with that group"),
+        ("an inline bucket beside a disk -> default", vec![], with(json!({"csi": {"driver": "gcsfuse.csi.storage.gke.io"}})), with_policy(), "mounts with that group"),
+        ("inline Azure Files beside a disk -> default", vec![], with(json!({"azureFile": {}})), with_policy(), "mounts with that group"),
+        ("a pod under an SCC -> default", vec![], moving(grouped().annotation(OPENSHIFT_SCC, "restricted-v2")), with_policy(), "(SCC)"),
+        ("a namespace of OpenShift -> default", vec![ranged()], moving(grouped()), with_policy(), "(SCC)"),
+        ("a namespace that has lost its range -> moved", vec![ranged(), namespace()], moving(grouped()), moved(), ""),
         ("an explicit Always -> untouched", vec![], moving(context(always.clone())), always, "asks for fsGroupChangePolicy Always"),
     ]);
 }

@@ -10,6 +10,7 @@ use crate::consumer::{Consumer, Progress};
 use crate::placement::Placement;
 use crate::source::VolumeSource;
 use crate::view::ClusterView;
+use crate::warning::MayJoin;
 
 /// How long a pod that no node will take keeps other workloads away.
 const UNSCHEDULABLE_GRACE: SignedDuration = SignedDuration::from_mins(5);
@@ -29,14 +30,15 @@ pub(super) struct Holder<'a> {
     pub reserved_until: Option<Timestamp>,
 }
 
-/// Those who hold against the newcomer, the furthest along first.
+/// Those who hold against the newcomer, the furthest along first. And those who do not, because they
+/// may never start.
 pub(super) fn holders<'a>(
     newcomer: &Consumer,
     routes: &[VolumeSource],
     cluster: &'a ClusterView,
     reserved: &'a [Reservation],
     now: Timestamp,
-) -> Vec<Holder<'a>> {
+) -> (Vec<Holder<'a>>, Vec<Holder<'a>>) {
     let stored = cluster.pods_on(routes).into_iter().map(|pod| (pod, None));
     // A pod with several volumes has a reservation for each.
     let mut seen = BTreeSet::new();
@@ -46,7 +48,7 @@ pub(super) fn holders<'a>(
             && cluster.pod(&pod.name).is_none_or(|stored| stored.uid != pod.uid)
             && seen.insert(&pod.uid)
     });
-    let mut holders: Vec<_> = stored
+    let (mut holders, parked): (Vec<_>, _) = stored
         .chain(reserved.map(|reservation| (&reservation.pod, Some(reservation.expires))))
         .filter(|(pod, _)| pod.name != newcomer.name)
         .map(|(pod, reserved_until)| Holder {
@@ -54,17 +56,23 @@ pub(super) fn holders<'a>(
             node: Placement::of(pod, cluster).only_node(),
             reserved_until,
         })
-        .filter(|holder| {
+        .partition(|holder| {
             !holder.may_never_start(cluster, now) || holder.pod.has_controller_of(newcomer)
-        })
-        .collect();
+        });
     holders.sort_by_key(|it| {
         (it.pod.progress != Progress::Mounted, it.reserved_until.is_some(), it.node.is_none())
     });
-    holders
+    (holders, parked)
 }
 
 impl Holder<'_> {
+    pub(super) fn why_parked(&self) -> MayJoin {
+        match self.pod.progress {
+            Progress::Gated => MayJoin::HolderIsGated,
+            _ => MayJoin::HolderIsUnschedulable,
+        }
+    }
+
     fn may_never_start(&self, cluster: &ClusterView, now: Timestamp) -> bool {
         // After a drain, a companion that is pinned to the drained node must not lock out its
         // application. A DaemonSet's pods ignore a cordon.

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mountguard_model::{Action, HOSTNAME, Kind, ObjectRef};
 
+use super::advice;
 use super::conflict::{Conflict, Harm};
 use super::holder::Holder;
-use crate::consumer::{Consumer, Controller, Progress};
-use crate::fix::{Fix, Pin};
+use crate::consumer::{Consumer, Progress};
 use crate::guarded::{Backing, GuardedVolume};
 use crate::placement::Placement;
 use crate::settings::Rwo;
-use crate::source::VolumeSource;
 use crate::view::ClusterView;
 use crate::warning::{HolderName, MayJoin};
 
@@ -133,46 +131,10 @@ impl<'a> SharedVolume<'a> {
             holders: [&holder].into_iter().chain(others).map(|holder| holder.pod.clone()).collect(),
             node: holder.node.map(Into::into),
             rejects: self.volume.mode.rejects(),
-            fix: self.fix_for(holder, harm),
+            fix: advice::fix(self.newcomer, holder, &self.volume, harm, self.cluster),
             holder: self.name_of(holder),
             reserved_for: holder.reserved_until.map(|expires| expires.duration_since(self.now)),
             harm,
-        }
-    }
-
-    fn fix_for(&self, holder: Holder, harm: Harm) -> Fix {
-        let (newcomer, is_sibling) = (self.newcomer, self.newcomer.has_controller_of(holder.pod));
-        if self.is_foreign(holder) {
-            let is_claim = matches!(self.volume.source, VolumeSource::Claim(_));
-            return if is_claim { Fix::OwnDiskForClaim } else { Fix::OwnDiskForPod };
-        }
-        // A controller retries under a new name, so this is most likely its own last attempt.
-        if is_sibling && holder.reserved_until.is_some() {
-            return Fix::AwaitRetry;
-        }
-        if let Some(Controller { kind, name }) =
-            newcomer.workload().filter(|own| holder.pod.workload().as_ref() == Some(own))
-        {
-            let patch = |action, kind| {
-                Fix::patch(action, ObjectRef::new(kind, &newcomer.name.namespace, &name))
-            };
-            return match (Kind::parse(&kind), is_sibling) {
-                (Some(kind @ Kind::Deployment), false) => patch(Action::UseRecreate, kind),
-                (Some(kind @ Kind::CronJob), false) => patch(Action::ForbidOverlap, kind),
-                (Some(kind @ (Kind::Job | Kind::CronJob)), _) => patch(Action::RunOneAtATime, kind),
-                (Some(Kind::StatefulSet), _) => Fix::ClaimTemplates,
-                (Some(Kind::DaemonSet), _) => Fix::EphemeralVolume,
-                _ => Fix::BecomeStatefulSet,
-            };
-        }
-        let hostname = holder.node.and_then(|node| self.cluster.nodes().get(node)?.get(HOSTNAME));
-        match Pin::beside(&holder.pod.labels).or(hostname.map(|it| Pin::Hostname(it.into()))) {
-            _ if harm == Harm::Exclusive => Fix::StopHolder,
-            Some(pin) if harm == Harm::PinnedElsewhere || newcomer.node.is_some() => {
-                Fix::ReplacePin(pin)
-            }
-            Some(pin) => Fix::AddPin(pin),
-            None => Fix::AwaitScheduling,
         }
     }
 }

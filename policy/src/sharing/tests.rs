@@ -3,7 +3,7 @@ mod reservations;
 mod rules;
 
 use super::*;
-use crate::testing::{cluster, consumer};
+use crate::testing::{cluster, consumer, csi_driver, custom_owned};
 use mountguard_fixtures::objects::{Json, NOW};
 
 fn verdict(objects: &[Json], newcomer: &Json, settings: &Settings) -> Verdict {

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::cluster;
+use crate::testing::{cluster, csi_driver};
 use mountguard_fixtures::objects::*;
 
 const ROLLOUT: &str = "mountguard.io/rollout";
@@ -29,6 +29,25 @@ fn pinned_to(host: &str) -> Json {
     making("Deployment", &pod("web").selecting(HOST, host), json!({"strategy": {}}))
 }
 
+fn volume_at(key: &str, value: &str) -> Json {
+    let required = json!({"nodeSelectorTerms": [term(key, "In", &[value])]});
+    volume("data").spec(json!({"nodeAffinity": {"required": required}}))
+}
+
+#[test]
+fn a_lone_node_is_a_pin_unless_a_cloud_could_add_another() {
+    let collides_on = |node: Json| {
+        let mut cluster = ClusterView::default();
+        for object in [node, claim("data"), volume("data")] {
+            cluster.apply(object.object());
+        }
+        let web = parsed(&workload("Deployment", json!({})));
+        check(&web, &cluster, &Settings::default()).0.is_some()
+    };
+    assert!(!collides_on(Json::new("Node", "", "laptop")));
+    assert!(collides_on(node(1, "a")));
+}
+
 fn rolling(amounts: impl Into<Value>) -> Json {
     workload(
         "Deployment",
@@ -40,6 +59,7 @@ fn rolling(amounts: impl Into<Value>) -> Json {
 #[rustfmt::skip]
 fn warnings() {
     let none = || json!({});
+    let by_helm = |workload: Json| workload.annotation("meta.helm.sh/release-name", "web");
     let two = || json!({"replicas": 2});
     let mode = |mode: &str| vec![claim("data").annotation("mountguard.io/rwo", mode)];
     for (row, objects, workload) in [
@@ -63,7 +83,21 @@ fn warnings() {
         ("a StatefulSet of two -> from volumes to volumeClaimTemplates", vec![], workload("StatefulSet", two())),
         ("a StatefulSet with a claim template -> nothing", vec![], workload("StatefulSet", json!({"replicas": 2, "volumeClaimTemplates": [{"metadata": {"name": "data"}}]}))),
         ("a DaemonSet -> ephemeral", vec![], workload("DaemonSet", none())),
-        ("a DaemonSet on one node -> nothing", mode("exclusive"), making("DaemonSet", &pod("web").selecting(ZONE, "b"), none())),
+        ("a DaemonSet on one node -> nothing", mode("exclusive"), making("DaemonSet", &pod("web").selecting(HOST, "host-3"), none())),
+        ("a DaemonSet in a zone of one node -> ephemeral", vec![], making("DaemonSet", &pod("web").selecting(ZONE, "b"), none())),
+        ("its volume's zone has one node -> Recreate", vec![volume_at(ZONE, "b")], workload("Deployment", none())),
+        ("its pool has one node -> Recreate", vec![node(1, "a").label("nodepool", "db")], making("Deployment", &pod("web").selecting("nodepool", "db"), none())),
+        ("it avoids all nodes but one -> Recreate", vec![], making("Deployment", &pod("web").node_terms([term(HOST, "NotIn", &["host-1", "host-2"])]), none())),
+        ("a local volume -> nothing", vec![volume_at(HOST, "host-1")], workload("Deployment", two())),
+        ("a local volume, under its driver's key -> nothing", vec![volume_at("topology.topolvm.io/node", "x")], workload("Deployment", two())),
+        ("a label whose value is its node's name -> nothing", vec![node(1, "a").label("box", "n1"), volume_at("box", "n1")], workload("Deployment", two())),
+        ("either of two hosts -> use a StatefulSet", vec![], making("Deployment", &pod("web").node_terms([term(HOST, "In", &["host-1"]), term(HOST, "In", &["host-2"])]), two())),
+        ("two replicas, pinned to another node now -> Recreate", vec![running()], pinned_to("host-2").spec(two())),
+        ("a ReplicaSet of two -> use a StatefulSet", vec![], workload("ReplicaSet", two())),
+        ("by hand -> patch deployment web", vec![], workload("Deployment", none())),
+        ("by Helm -> annotate deployment web mountguard.io/rollout=recreate", vec![], by_helm(workload("Deployment", none()))),
+        ("a CronJob by Helm -> Forbid in the source that Helm applies", vec![], by_helm(workload("CronJob", none()))),
+        ("an unlisted driver with no attach step -> networkDrivers", vec![csi_driver("ebs.csi.aws.com", false)], workload("Deployment", two())),
         ("a Job -> nothing", vec![], workload("Job", none())),
         ("a parallel Job -> \"parallelism\":1", vec![], workload("Job", json!({"parallelism": 3}))),
         ("a parallel Job with one completion -> nothing", vec![], workload("Job", json!({"parallelism": 3, "completions": 1}))),
@@ -94,6 +128,7 @@ fn rollout_recreate() {
         ("pinned where it runs -> kept", vec![running()], asking(pinned_to("host-1"))),
         ("pinned to another node now -> switched", vec![running()], asking(pinned_to("host-2"))),
         ("applied again over a stored Recreate -> switched", vec![], asking(surging().spec(json!({"strategy": {"type": "Recreate"}})))),
+        ("its volume's zone has one node -> switched", vec![volume_at(ZONE, "b")], asking(surging())),
         ("two replicas -> kept", vec![], asking(surging().spec(json!({"replicas": 2})))),
         ("a shareable volume -> kept", vec![volume("data").spec(json!({"accessModes": ["ReadWriteMany"]}))], asking(surging())),
     ] {

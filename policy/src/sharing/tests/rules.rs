@@ -14,6 +14,7 @@ fn modes(modes: &[&str]) -> serde_json::Value {
 #[test]
 #[rustfmt::skip]
 fn which_volumes_are_guarded() {
+    const ROOK: &str = "rook-ceph.cephfs.csi.ceph.com";
     let inline = |name: &str, source: serde_json::Value| pod(name).volumes(json!([source]));
     let ebs = |id: &str| json!({"awsElasticBlockStore": {"volumeID": id}});
     let gce = |read_only: bool| json!({"gcePersistentDisk": {"pdName": "pd", "readOnly": read_only}});
@@ -45,8 +46,14 @@ fn which_volumes_are_guarded() {
         ("inline GCE, read-only -> free", vec![inline("db", gce(true))], inline("new", gce(true))),
         ("inline Azure in another case -> rejected", vec![inline("db", azure("/Disks/A"))], inline("new", azure("/disks/a"))),
         ("a network file system -> shares", vec![db(), driver("efs.csi.aws.com")], pod("new")),
-        ("Rook's CephFS -> shares", vec![db(), driver("rook-ceph.cephfs.csi.ceph.com")], pod("new")),
-        ("a driver that only ends like one -> rejected", vec![db(), driver("refs.csi.aws.com")], pod("new")),
+        ("a listed driver with an attach step -> rejected", vec![db(), driver("smb.csi.k8s.io"), csi_driver("smb.csi.k8s.io", true)], pod("new")),
+        ("a listed driver whose attach step is not turned off -> rejected", vec![db(), driver("smb.csi.k8s.io"), Json::new("CSIDriver", "", "smb.csi.k8s.io")], pod("new")),
+        ("Rook's CephFS as it comes -> rejected", vec![db(), driver(ROOK), csi_driver(ROOK, true)], pod("new")),
+        ("Rook's CephFS with no CSIDriver -> rejected", vec![db(), driver(ROOK)], pod("new")),
+        ("Rook's CephFS with no attach step -> shares", vec![db(), driver(ROOK), csi_driver(ROOK, false)], pod("new")),
+        ("an unlisted driver with no attach step -> rejected", vec![db(), driver("iscsi"), csi_driver("iscsi", false)], pod("new")),
+        ("built-in Azure Files -> shares", vec![db(), volume("data").spec(json!({"csi": null, "azureFile": {}}))], pod("new")),
+        ("a driver that only ends like one -> rejected", vec![db(), driver("refs.csi.aws.com"), csi_driver("refs.csi.aws.com", false)], pod("new")),
         ("built-in NFS -> shares", vec![db(), volume("data").spec(json!({"csi": null, "nfs": {}}))], pod("new")),
         ("unbound in a network class -> shares", vec![db(), class("f", "nfs.csi.k8s.io"), unbound_claim("data").spec(json!({"storageClassName": "f"}))], pod("new")),
         ("the claim does not exist yet -> shares", vec![db().claiming("later")], pod("new").claiming("later")),
@@ -65,7 +72,7 @@ fn who_holds() {
     let cordoned = || node(1, "a").spec(json!({"unschedulable": true}));
     let pinned = || pod("db").selecting(HOST, "host-1");
     check([
-        ("waiting for a cordoned node -> free", vec![cordoned(), pinned()], pod("new")),
+        ("waiting for a cordoned node -> shares", vec![cordoned(), pinned()], pod("new")),
         ("waiting for a node that was uncordoned -> rejected", vec![cordoned(), node(1, "a"), pinned()], pod("new")),
         ("a DaemonSet's, waiting for a cordoned node -> rejected", vec![cordoned(), pinned().of("DaemonSet", "d")], pod("new")),
         ("running on a cordoned node -> rejected", vec![cordoned(), db()], pod("new")),
@@ -75,10 +82,12 @@ fn who_holds() {
         ("phase unknown -> rejected", vec![db().phase("Unknown")], pod("new")),
         ("terminating -> free", vec![db(), db().terminating()], pod("new")),
         ("the newcomer's own name -> free", vec![db()], pod("db")),
-        ("gated -> free", vec![gated()], pod("new")),
+        ("gated -> shares", vec![gated()], pod("new")),
+        ("gated, and so is the newcomer -> shares", vec![gated()], pod("new").spec(json!({"schedulingGates": [{"name": "quota"}]}))),
+        ("gated, behind one that runs -> rejected", vec![gated(), pod("other").running_on("n1")], pod("new")),
         ("gated, of the same controller -> rejected", vec![gated()], pod("new").of("ReplicaSet", "db")),
         ("unschedulable for 4 minutes -> rejected", vec![unschedulable(4)], pod("new")),
-        ("unschedulable for 6 minutes -> free", vec![unschedulable(6)], pod("new")),
+        ("unschedulable for 6 minutes -> shares", vec![unschedulable(6)], pod("new")),
         ("unschedulable for 6 minutes, of the same controller -> rejected", vec![unschedulable(6)], pod("new").of("ReplicaSet", "db")),
     ]);
 }
@@ -153,6 +162,7 @@ fn not_proven_but_admitted() {
         ("each holder has affinity for it -> shares", vec![task("a").running_on("n1"), task("b")], pod("assistant")),
         ("only one holder has affinity for it -> rejected", vec![task("a").running_on("n1"), db()], pod("assistant")),
         ("a backup Job holds, and its database returns -> shares", vec![backup()], pod("db-0").of("StatefulSet", "db")),
+        ("a Volcano Job holds, and a database returns -> shares", vec![custom_owned(backup(), "batch.volcano.sh", "Job", "backup")], pod("db-0").of("StatefulSet", "db")),
         ("a backup Job holds, and a bare pod comes -> rejected", vec![backup()], pod("new")),
         ("a backup Job holds, and another Job comes -> rejected", vec![backup()], pod("new").of("Job", "other")),
         ("a backup Job and the old pod hold -> rejected", vec![backup(), app("old").running_on("n1")], app("new")),

@@ -37,20 +37,22 @@ async fn a_claim_that_was_created_unseen_is_guarded() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rejection_yields_to_whatever_has_changed_unseen() {
-    let pinned = || pod("db").selecting(HOST, "host-1");
     for (change, holder) in [
         (db().phase("Succeeded"), db()),
         (db().terminating(), db()),
         (claim("data").annotation("mountguard.io/rwo", "off"), db()),
         (namespace().label("mountguard.io/rwo", "off"), db()),
         (volume("data").spec(json!({"accessModes": ["ReadWriteMany"]})), db()),
-        (node(1, "a").spec(json!({"unschedulable": true})), pinned()),
     ] {
         let (server, replica) = frozen(&[holder]).await;
         replica.dry_run(&pod("second")).await.assert_refused(403, "\"db\"");
         server.put(&change);
         replica.create(&pod("second")).await.assert_admitted();
     }
+    let (server, replica) = frozen(&[pod("db").selecting(HOST, "host-1")]).await;
+    replica.dry_run(&pod("second")).await.assert_refused(403, "\"db\"");
+    server.put(&node(1, "a").spec(json!({"unschedulable": true})));
+    replica.create(&pod("second")).await.assert_warns("no node takes that pod now");
 }
 
 #[tokio::test(start_paused = true)]
