@@ -13,7 +13,7 @@ const MAX_PATH_BYTES: usize = 255;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DeviceName {
-    /// An EBS `devicePath`, in its `/dev/xvd` spelling.
+    /// An EBS `devicePath`.
     Path(String),
     /// An Azure logical unit number.
     Lun(u16),
@@ -28,18 +28,25 @@ impl DeviceName {
         get("devicePath").and_then(Self::from_path).or_else(|| get("LUN").and_then(Self::from_lun))
     }
 
-    /// EC2 treats `sdf` and `xvdf` as one slot, with or without `/dev/`.
+    /// EC2 takes a name with or without `/dev/`.
     pub fn from_path(path: &str) -> Option<Self> {
         let path = path.trim();
         let name = path.strip_prefix("/dev/").unwrap_or(path);
         if name.is_empty() || path.len() > MAX_PATH_BYTES {
             return None;
         }
-        Some(Self::Path(match name.strip_prefix("sd") {
-            Some(slot) if is_slot(slot) => format!("/dev/xvd{slot}"),
-            _ if name.starts_with('/') => name.to_owned(),
-            _ => format!("/dev/{name}"),
-        }))
+        Some(Self::Path(if name.starts_with('/') { name.into() } else { format!("/dev/{name}") }))
+    }
+
+    /// The slot that this name stands for on Xen, where `sdf` is `xvdf`. On Nitro those are two, and
+    /// the EBS driver hands out both on a machine with over a hundred volumes.
+    #[must_use]
+    pub fn on_xen(self) -> Self {
+        let Self::Path(path) = &self else { return self };
+        match path.strip_prefix("/dev/sd") {
+            Some(slot) if is_slot(slot) => Self::Path(format!("/dev/xvd{slot}")),
+            _ => self,
+        }
     }
 
     /// Accepts a decimal number, or one of the links that Azure's udev rules make for a LUN.
@@ -51,6 +58,13 @@ impl DeviceName {
             .unwrap_or(lun);
         digits.parse().ok().map(Self::Lun)
     }
+}
+
+/// Whether an EC2 instance type, such as `m4.large`, runs on Xen. Every newer family is Nitro.
+pub fn is_xen_instance_type(instance_type: &str) -> bool {
+    const FAMILIES: &str = "c1 c3 c4 d2 f1 g2 g3 g3s h1 i2 i3 m1 m2 m3 m4 p2 p3 r3 r4 t1 t2 x1 x1e";
+    let (family, size) = instance_type.split_once('.').unwrap_or_default();
+    size != "metal" && FAMILIES.split(' ').any(|xen| xen == family)
 }
 
 /// One or two letters, and perhaps a partition number: `f`, `ba`, `a2`.

@@ -9,10 +9,8 @@ fn name_in(context: &[(&str, &'static str)]) -> Option<String> {
 fn a_publish_context_gives_one_spelling_of_the_name() {
     let cases = [
         ("xvd path -> unchanged", "devicePath", "/dev/xvdaa", Some("/dev/xvdaa")),
-        ("sd path -> xvd", "devicePath", "/dev/sdf", Some("/dev/xvdf")),
-        ("bare sd name -> xvd path", "devicePath", "sdf", Some("/dev/xvdf")),
-        ("partition -> kept", "devicePath", "/dev/sda2", Some("/dev/xvda2")),
-        ("sd that is no slot -> unchanged", "devicePath", "/dev/sdcard", Some("/dev/sdcard")),
+        ("sd path -> unchanged", "devicePath", "/dev/sdf", Some("/dev/sdf")),
+        ("bare name -> path", "devicePath", "sdf", Some("/dev/sdf")),
         ("path outside /dev -> unchanged", "devicePath", "/lab/sdf", Some("/lab/sdf")),
         ("empty path -> no name", "devicePath", "", None),
         ("only /dev/ -> no name", "devicePath", "/dev/", None),
@@ -51,4 +49,27 @@ fn only_azure_ids_ignore_case() {
     for (case, a, b, expected) in cases {
         assert_eq!(same_volume(a, b), expected, "{case}");
     }
+}
+
+#[test]
+fn on_xen_an_sd_name_is_the_xvd_name() {
+    for (path, expected) in [
+        ("sdf", "/dev/xvdf"),
+        ("/dev/sda2", "/dev/xvda2"),
+        ("/dev/xvdaa", "/dev/xvdaa"),
+        ("/dev/sdcard", "/dev/sdcard"),
+        ("/lab/sdf", "/lab/sdf"),
+    ] {
+        assert_eq!(DeviceName::from_path(path).unwrap().on_xen().to_string(), expected);
+    }
+}
+
+#[test]
+fn only_the_old_families_run_on_xen() {
+    let xen = ["t2.micro", "m4.16xlarge", "i3.large", "x1e.xlarge"];
+    let others = ["t3.micro", "i3.metal", "i3en.large", "p3dn.24xlarge", "c4-standard-4", "m4", ""];
+    assert_eq!(
+        (xen.map(is_xen_instance_type), others.map(is_xen_instance_type)),
+        ([true; 4], [false; 7])
+    );
 }

@@ -6,7 +6,7 @@ pub(crate) mod mount;
 mod mountinfo;
 pub(crate) mod resources;
 pub(crate) mod scan;
-mod sysfs;
+pub(crate) mod sysfs;
 
 #[cfg(test)]
 mod tests;

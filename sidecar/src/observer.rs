@@ -4,6 +4,7 @@ mod logging;
 
 use std::sync::Arc;
 
+use mountguard_device::DeviceName;
 use tokio::sync::broadcast;
 
 use crate::{
@@ -31,6 +32,8 @@ pub(crate) enum Update {
 
 pub(crate) struct Observer {
     config: Arc<Config>,
+    /// Of the sidecar's own machine. A controller cannot know it of the nodes that it attaches to.
+    pub(crate) is_on_xen: bool,
     pub(crate) started: Moment,
     pub(crate) log: CallLog,
     pub(crate) stats: Stats,
@@ -50,6 +53,7 @@ pub(crate) struct Observer {
 impl Observer {
     pub(crate) fn new(config: Arc<Config>, now: Moment) -> Self {
         Self {
+            is_on_xen: false,
             started: now,
             log: CallLog::default(),
             stats: Stats::default(),
@@ -142,6 +146,9 @@ impl Observer {
     fn began(&mut self, mut call: Call) {
         if call.method.is_on_node() {
             call.subject.node.clone_from(&self.ledger.driver().node);
+            if self.is_on_xen {
+                call.subject.device_name = call.subject.device_name.map(DeviceName::on_xen);
+            }
         }
         self.stats.began(&call);
         self.timelines.began(&call);

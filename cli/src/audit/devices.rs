@@ -15,6 +15,7 @@ pub(super) fn conflicts(attachments: &[VolumeAttachment]) -> Vec<Finding> {
     {
         let context = |key: &str| status.attachment_metadata.get(key).map(Text::as_str);
         let Some(name) = DeviceName::from_publish_context(context) else { continue };
+        let name = name.on_xen();
         let volume = match spec.source.persistent_volume_name.as_str() {
             "" => metadata.id(Kind::VolumeAttachment).to_string(),
             volume => format!("pv/{volume}"),

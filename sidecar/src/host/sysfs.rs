@@ -91,6 +91,10 @@ impl Sysfs<'_> {
     }
 }
 
+pub(crate) fn is_xen(sys_root: &Path) -> bool {
+    attribute(sys_root, "hypervisor/type").is_some_and(|it| &*it == "xen")
+}
+
 fn whole_disk(mut device: PathBuf) -> PathBuf {
     if device.join("partition").exists() {
         device.pop();

@@ -71,16 +71,24 @@ impl Rules<'_> {
         };
         let holders = || slot.holders.iter().rev();
         let mounted: Vec<_> = (holders().filter(|_| *place == Place::Node))
-            .filter_map(|hold| {
-                Some(mounted_from(&hold.volume, self.mounts.observed(&hold.volume)?))
-            })
+            .filter_map(|hold| Some((&hold.volume, self.mounts.observed(&hold.volume)?)))
             .collect();
-        let is_confirmed = mounted.len() > 1;
+        let count = |verdict| mounted.iter().filter(|(_, at)| at.verdict == verdict).count();
+        // Whatever they were called, each has its own disk.
+        if count(Verdict::Verified) == slot.holders.len() {
+            return None;
+        }
+        let devices =
+            mounted.iter().filter_map(|(_, at)| Some(&at.mounted.device.as_ref()?.number));
+        let share_a_device = devices.clone().count() > devices.collect::<BTreeSet<_>>().len();
+        let is_confirmed = mounted.len() > 1 && (share_a_device || count(Verdict::Wrong) > 0);
 
         let mut evidence: Vec<_> =
             holders().map(|hold| format!("{} got it at {:.3}", hold.volume, hold.since)).collect();
         match place {
-            _ if is_confirmed => evidence.extend(mounted),
+            _ if mounted.len() > 1 => {
+                evidence.extend(mounted.iter().map(|(volume, at)| mounted_from(volume, at)));
+            }
             Place::Node => evidence.push("the mount table does not confirm it".to_owned()),
             Place::Controller(_) => {
                 evidence

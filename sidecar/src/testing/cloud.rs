@@ -71,11 +71,7 @@ impl Volume {
     pub(crate) fn name(self) -> Option<DeviceName> {
         match self.cloud {
             Cloud::Ebs | Cloud::EbsRaw => DeviceName::from_path(&format!("xvda{}", self.letter())),
-            // Both spellings of one slot take turns.
-            Cloud::EbsXen => {
-                let prefix = if self.number.is_multiple_of(2) { "sd" } else { "xvd" };
-                DeviceName::from_path(&format!("/dev/{prefix}{}", self.letter()))
-            }
+            Cloud::EbsXen => DeviceName::from_path(&format!("/dev/sd{}", self.letter())),
             Cloud::Azure => DeviceName::from_lun(&self.slot.to_string()),
             Cloud::Gce | Cloud::Ceph | Cloud::Directories => None,
         }

@@ -4,7 +4,7 @@ use tonic::Code::{self, Cancelled, DeadlineExceeded, Internal, NotFound};
 
 use crate::{
     call::Subject,
-    findings::Kind,
+    findings::{Kind, Severity},
     testing::{
         cloud::Cloud,
         rig::{ATTACH, DETACH, PUBLISH, Rig, STAGE, UNSTAGE},
@@ -130,17 +130,27 @@ fn a_mount_that_outlives_its_timed_out_stage_is_not_a_second_reuse() {
 }
 
 #[test]
-fn a_conflict_is_critical_while_the_mount_table_shows_both_volumes() {
-    for cloud in [Cloud::Ebs, Cloud::EbsRaw] {
+fn the_mount_table_settles_a_conflict() {
+    for (case, cloud, slot, expected) in [
+        ("two verified devices", Cloud::Ebs, 1, None),
+        ("two verified raw devices", Cloud::EbsRaw, 1, None),
+        ("two devices with no identity", Cloud::EbsXen, 1, Some(Severity::Warning)),
+        ("one device with no identity", Cloud::EbsXen, 0, Some(Severity::Critical)),
+        ("two devices, one at another LUN", Cloud::Azure, 1, Some(Severity::Critical)),
+    ] {
         let (mut rig, first, second) = (Rig::new(), cloud.volume(1, 0), cloud.volume(2, 0));
         rig.bring_up(first);
-        // The same published name, and another kernel device.
-        cloud.volume(2, 1).plug(&mut rig.machine);
-        rig.carry_out(&[STAGE, PUBLISH], second, cloud.volume(2, 1));
-        assert_eq!(rig.active(), "device-name-conflict critical", "{cloud:?}");
-
+        if slot > 0 {
+            cloud.volume(2, slot).plug(&mut rig.machine);
+        }
+        rig.carry_out(&[STAGE, PUBLISH], second, cloud.volume(2, slot));
+        let conflict = |rig: &Rig| {
+            let mut drafts = rig.observer.findings.active().map(|finding| &finding.draft);
+            drafts.find(|it| it.key.kind == Kind::DeviceNameConflict).map(|it| it.severity)
+        };
+        assert_eq!(conflict(&rig), expected, "{case}");
         rig.take_down(first);
-        assert_eq!(rig.active(), "", "{cloud:?}");
+        assert_eq!(conflict(&rig), None, "{case}");
     }
 }
 

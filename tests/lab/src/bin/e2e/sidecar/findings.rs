@@ -19,7 +19,7 @@ crate::harness::tests! {
     Kubelets: every_call_of_a_volumes_life_is_timed,
     Kubelets: a_reused_device_path_is_a_fact_until_the_next_step_fails,
     Kubelets: a_reused_lun_is_a_fact_until_the_next_step_fails,
-    Kubelets: a_name_given_twice_is_a_conflict_on_both_sides,
+    Kubelets: a_name_given_twice_is_a_conflict_until_both_disks_are_verified,
     Kubelets: the_wrong_disk_under_a_file_system_is_critical,
     Kubelets: the_wrong_disk_as_a_raw_block_volume_is_critical,
     Kubelets: a_mount_that_outlasts_its_unstage_is_stale,
@@ -120,10 +120,10 @@ fn reuse(naming: &str, name: &str) {
     controller.clears(&fact);
 }
 
-fn a_name_given_twice_is_a_conflict_on_both_sides() {
+fn a_name_given_twice_is_a_conflict_until_both_disks_are_verified() {
     let space = installed();
     let (node, controller) = (Sidecar::on("node-1"), Sidecar::of_controller());
-    for (naming, first, second) in [("device-path", "/dev/sdf", "/dev/xvdf"), ("lun", "63", "63")] {
+    for (naming, first, second) in [("device-path", "/dev/sdf", "sdf"), ("lun", "63", "63")] {
         let class = format!("{}-{naming}", space.name);
         space.create(
             &Object::new("StorageClass", &class)
@@ -135,13 +135,15 @@ fn a_name_given_twice_is_a_conflict_on_both_sides() {
             space.create_at_once(&[disk(claim).class(&class), user(claim)]);
         }
         let id = space.volume_id(&claims[1]);
-        let (unconfirmed, confirmed) = (
-            controller.raises(&id, "device-name-conflict", Warning),
-            node.raises(&id, "device-name-conflict", Critical),
-        );
+        let unconfirmed = controller.raises(&id, "device-name-conflict", Warning);
+        claims.iter().for_each(|claim| drop(space.await_ready(claim)));
+        until("the node to see two disks", || {
+            let mut about =
+                node.findings(&id).into_iter().filter(|it| it.kind == "device-name-conflict");
+            about.next().is_some_and(|it| !it.active && it.severity() == Warning)
+        });
         space.stop(&claims[1]);
         controller.clears(&unconfirmed);
-        node.clears(&confirmed);
     }
 }
 
