@@ -5,15 +5,19 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{GetParams, LogParams};
+use kube::client::Body;
 use kube::core::Request;
 use mountguard_model::{Kind, Object, ObjectRef, is_object_name};
 use tokio::sync::Semaphore;
 
 use crate::error::{Error, within};
 use crate::metrics::{Metrics, Resource};
+use crate::tasks::Tasks;
 
-/// However many reviews arrive, the API server has no more of our requests to answer than this.
+/// However many reviews arrive, the API server has no more of their requests to answer than this.
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+/// Nor more of their watches open. These last for seconds, so they must not take the requests' turns.
+pub(crate) const MAX_OPEN_WATCHES: usize = 64;
 const READ_RETRIES: usize = 2;
 const MAX_LOG_LINES: i64 = 2000;
 const MAX_LOG_BYTES: i64 = 2 << 20;
@@ -22,15 +26,24 @@ const MAX_LOG_BYTES: i64 = 2 << 20;
 pub struct Client {
     pub kube: kube::Client,
     pub metrics: Metrics,
+    /// All that runs in the background on this client.
+    pub tasks: Tasks,
     /// For each answer.
     pub(crate) timeout: Duration,
     in_flight: Arc<Semaphore>,
+    pub(crate) open_watches: Arc<Semaphore>,
 }
 
 impl Client {
     pub fn new(kube: kube::Client, timeout: Duration) -> Self {
-        let in_flight = Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT));
-        Self { kube, metrics: Metrics::default(), timeout, in_flight }
+        Self {
+            kube,
+            metrics: Metrics::default(),
+            tasks: Tasks::default(),
+            timeout,
+            in_flight: Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)),
+            open_watches: Arc::new(Semaphore::new(MAX_OPEN_WATCHES)),
+        }
     }
 
     /// Counts a request and makes it wait its turn.
@@ -58,6 +71,23 @@ impl Client {
                 answer => return answer,
             }
         }
+    }
+
+    /// Whether the API server answers at all. A busy one still does: `/livez` waits in no queue.
+    pub async fn ping(&self, patience: Duration) -> bool {
+        let tries = async {
+            // Twice, as the first may meet a connection that has just been closed.
+            for _ in 0..2 {
+                let mut request = http::Request::new(Body::empty());
+                *request.uri_mut() = http::Uri::from_static("/livez");
+                if let Ok(answer) = self.kube.send(request).await {
+                    // Read to its end, so that its connection is used again.
+                    return answer.into_body().collect_bytes().await.is_ok();
+                }
+            }
+            false
+        };
+        tokio::time::timeout(patience, tries).await.unwrap_or(false)
     }
 
     /// The object as it is now, not as any cache has it.
@@ -114,8 +144,6 @@ pub(crate) fn parse(kind: Kind, json: &str) -> serde_json::Result<Object> {
 mod tests {
     use std::cell::Cell;
     use std::io;
-
-    use kube::client::Body;
 
     use super::*;
 

@@ -36,7 +36,7 @@ impl Events {
     pub fn start(client: Client, action: &'static str) -> Self {
         let (queue, mut queued) = mpsc::channel::<(ObjectReference, Event)>(MAX_QUEUED);
         let dropped = client.metrics.events_dropped.clone();
-        tokio::spawn(async move {
+        client.tasks.clone().spawn("events", async move {
             while let Some((about, event)) = queued.recv().await {
                 // A recorder that was kept would fold each note into the object's first.
                 let recorder = Recorder::new(client.kube.clone(), "mountguard".into());

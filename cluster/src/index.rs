@@ -20,7 +20,8 @@ impl<C: Cache + Send + Sync + 'static> Index<C> {
     pub fn watch(client: &Client, cache: C) -> Self {
         let state = Arc::new(RwLock::new(State { cache, feeds: HashMap::new() }));
         for kind in Kind::all().filter(|kind| C::takes(*kind)) {
-            tokio::spawn(Feed { kind, client: client.clone(), state: state.clone() }.run());
+            let feed = Feed { kind, client: client.clone(), state: state.clone() };
+            client.tasks.spawn(kind.plural(), feed.run());
         }
         Self(state)
     }

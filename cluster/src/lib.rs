@@ -17,10 +17,12 @@ mod index;
 mod list;
 mod metrics;
 mod owner;
+mod replicas;
 mod reservation;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
 mod store;
+mod tasks;
 mod watch;
 
 pub use self::client::Client;
@@ -33,8 +35,10 @@ pub use self::index::state::MAX_LAG;
 pub use self::list::Query;
 pub use self::metrics::Resource;
 pub use self::owner::Owner;
+pub use self::replicas::Replicas;
 pub use self::reservation::Leases;
 pub use self::reservation::format::{Entry, LIFETIME, Reservations};
 #[cfg(feature = "sidecar")]
 pub use self::sidecar::Sidecar;
 pub use self::store::Store;
+pub use self::tasks::Tasks;

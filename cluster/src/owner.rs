@@ -26,7 +26,7 @@ impl Client {
         let (known, owner) = watch::channel(None);
         let Some(name) = name else { return owner };
         let deployments = kube::Api::<Deployment>::namespaced(self.kube.clone(), namespace);
-        tokio::spawn(async move {
+        self.tasks.spawn("owner", async move {
             loop {
                 match within(REFRESH, deployments.get_metadata(&name)).await {
                     Ok(found) => drop(known.send_replace(Some(OwnerReference {

@@ -39,6 +39,7 @@ impl Client {
     /// Reading the pod cannot tell "not stored yet" from "already deleted". The history can.
     pub async fn sees_stored(&self, pod: &Consumer, version: &str, patience: Duration) -> bool {
         let search = async {
+            let _open = self.open_watches.acquire().await;
             let fields = &format!("metadata.name={}", pod.name.name);
             let query = Query { fields, ..Query::of(Kind::Pod, Some(&pod.name.namespace)) };
             let request = watch_request(query, version, patience * 2).ok()?;
@@ -107,7 +108,27 @@ pub(crate) fn parse_or_skip(kind: Kind, object: &RawValue) -> Option<Object> {
 
 #[cfg(test)]
 mod tests {
+    use futures::future::join_all;
+    use mountguard_fixtures::api_server::ApiServer;
+    use mountguard_fixtures::objects::pod;
+
     use super::*;
+    use crate::client::MAX_OPEN_WATCHES;
+
+    #[tokio::test(start_paused = true)]
+    async fn looks_for_reserved_pods_keep_few_watches_open_and_hold_up_no_read() {
+        let server = ApiServer::with([], 1);
+        let client = Client::new(server.client(), Duration::from_mins(1));
+        let awaited = Consumer::new(&pod("db").parse());
+        let looks = (0..200).map(|_| client.sees_stored(&awaited, "0", Duration::from_secs(5)));
+        let meanwhile = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            client.get(&awaited.name.of(Kind::Pod)).await.unwrap();
+            assert_eq!(server.open_watches(), MAX_OPEN_WATCHES);
+            server.put(&pod("db"));
+        };
+        assert_eq!(tokio::join!(join_all(looks), meanwhile).0, [true; 200]);
+    }
 
     #[test]
     fn an_unreadable_object_only_moves_the_watch_on() {

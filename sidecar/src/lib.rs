@@ -38,6 +38,7 @@ use std::{
     time::Duration,
 };
 
+use mountguard_log::Log;
 use thread_priority::{
     NormalThreadSchedulePolicy, ThreadPriority, ThreadSchedulePolicy,
     set_thread_priority_and_policy, thread_native_id,
@@ -68,9 +69,9 @@ pub enum StartError {
 }
 
 /// Runs the sidecar until SIGTERM or SIGINT, and then until the calls in flight have ended.
-pub fn run(config: Config) -> Result<(), StartError> {
+pub fn run(config: Config, log: Arc<Log>) -> Result<(), StartError> {
     config.check()?;
-    log_as_json(config.log_level);
+    log_as_json(config.log_level, log.clone());
 
     let relay_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let (mut terminate, mut interrupt) = {
@@ -81,7 +82,8 @@ pub fn run(config: Config) -> Result<(), StartError> {
     let config = Arc::new(config);
     let inbox = Arc::new(Inbox::default());
     let relay_stopped = CancellationToken::new();
-    let observer_stopped = spawn_observer(config.clone(), inbox.clone(), relay_stopped.clone())?;
+    let observer_stopped =
+        spawn_observer(config.clone(), log, inbox.clone(), relay_stopped.clone())?;
 
     let signalled = async {
         tokio::select! {
@@ -99,6 +101,7 @@ pub fn run(config: Config) -> Result<(), StartError> {
 
 fn spawn_observer(
     config: Arc<Config>,
+    log: Arc<Log>,
     inbox: Arc<Inbox>,
     stop: CancellationToken,
 ) -> io::Result<mpsc::Receiver<()>> {
@@ -110,7 +113,7 @@ fn spawn_observer(
     let (stopped, on_stopped) = mpsc::channel();
     thread::Builder::new().name("observer".to_owned()).spawn(move || {
         yield_to_the_relay();
-        runtime.block_on(tasks::run(config, inbox, stop));
+        runtime.block_on(tasks::run(config, log, inbox, stop));
         let _ = stopped.send(());
     })?;
     Ok(on_stopped)
@@ -125,14 +128,14 @@ fn yield_to_the_relay() {
 }
 
 /// Only our own events, at any level: a library's trace could show a caller's bytes.
-fn log_as_json(level: tracing::Level) {
+fn log_as_json(level: tracing::Level, log: Arc<Log>) {
     let json = tracing_subscriber::fmt::layer()
         .json()
         .flatten_event(true)
         .with_target(false)
         .log_internal_errors(false)
-        .with_writer(io::stderr);
-    let ours = Targets::new().with_target(module_path!(), level);
+        .with_writer(log);
+    let ours = Targets::new().with_targets([(module_path!(), level), ("mountguard_log", level)]);
     // It fails only if the program that embeds us has set up its own logging.
     let _ = tracing_subscriber::registry().with(json).with(ours).try_init();
 }

@@ -1,19 +1,32 @@
 //! The `mountguard-sidecar` program.
 
-use std::{io, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Parser;
+use mountguard_log::Log;
 use mountguard_sidecar::Config;
 
+/// glibc's cannot be asked, from safe code, to give back what a burst of connections has used.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
+    let log = match Log::to_stderr() {
+        Ok(log) => log,
+        Err(error) => {
+            eprintln!("mountguard-sidecar: cannot start a thread: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let _flush = log.flush_on_drop();
     let config = match Config::try_parse() {
         Ok(config) => config,
         Err(help) if !help.use_stderr() => help.exit(),
-        Err(error) => return fail(&cause_of(&error), 2),
+        Err(error) => return fail(&log, &cause_of(&error), 2),
     };
-    match mountguard_sidecar::run(config) {
+    match mountguard_sidecar::run(config, log.clone()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => fail(&error.to_string(), 1),
+        Err(error) => fail(&log, &error.to_string(), 1),
     }
 }
 
@@ -24,10 +37,8 @@ fn cause_of(error: &clap::Error) -> String {
     cause.trim_start_matches("error: ").to_owned()
 }
 
-fn fail(cause: &str, status: u8) -> ExitCode {
-    use io::Write;
+fn fail(log: &Log, cause: &str, status: u8) -> ExitCode {
     let line = cause.split_whitespace().collect::<Vec<_>>().join(" ");
-    // Nobody is left to tell if stderr is closed.
-    let _ = writeln!(io::stderr(), "mountguard-sidecar: {line}");
+    log.push(format!("mountguard-sidecar: {line}\n").as_bytes());
     ExitCode::from(status)
 }

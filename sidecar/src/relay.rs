@@ -32,6 +32,8 @@ const RETRY: Duration = Duration::from_millis(50);
 const BACKLOG_RETRIES: u32 = 20;
 /// How often we check that nobody has removed the public socket's file.
 const FILE_CHECK: Duration = Duration::from_secs(2);
+/// How long the memory of a closed connection is kept for the next.
+const KEEP_MEMORY: Duration = Duration::from_secs(2);
 
 struct Relay {
     upstream: PathBuf,
@@ -40,6 +42,7 @@ struct Relay {
     connections: TaskTracker,
     /// A connection has ended in a way that suggests the driver is gone.
     driver_in_doubt: Notify,
+    connection_ended: Notify,
     stopping: CancellationToken,
 }
 
@@ -51,10 +54,12 @@ pub(crate) async fn run(config: &Config, inbox: Arc<Inbox>, stop: impl Future<Ou
         inbox,
         connections: TaskTracker::new(),
         driver_in_doubt: Notify::new(),
+        connection_ended: Notify::new(),
         stopping: CancellationToken::new(),
     });
     tokio::select! {
         never = relay.follow_driver(&config.listen) => match never {},
+        never = relay.give_back_memory() => match never {},
         () = stop => {}
     }
 
@@ -123,6 +128,16 @@ impl Relay {
         };
         if closed_by_driver {
             self.driver_in_doubt.notify_one();
+        }
+        self.connection_ended.notify_one();
+    }
+
+    /// The allocator does so by itself only while it is being used, and after a burst it is not.
+    async fn give_back_memory(&self) -> Infallible {
+        loop {
+            self.connection_ended.notified().await;
+            sleep(KEEP_MEMORY).await;
+            mimalloc::collect(true);
         }
     }
 

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use mountguard_log::Log;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
@@ -13,15 +14,16 @@ use crate::{call::Moment, config::Config, fault::Fault, inbox::Inbox, observer::
 
 pub(crate) struct Shared {
     pub(crate) config: Arc<Config>,
+    pub(crate) log: Arc<Log>,
     observer: Mutex<Observer>,
     pub(crate) scan_wanted: Notify,
     pub(crate) save_wanted: Notify,
 }
 
 impl Shared {
-    pub(crate) fn new(config: Arc<Config>) -> Self {
+    pub(crate) fn new(config: Arc<Config>, log: Arc<Log>) -> Self {
         let observer = Mutex::new(Observer::new(config.clone(), Moment::now()));
-        Self { config, observer, scan_wanted: Notify::new(), save_wanted: Notify::new() }
+        Self { config, log, observer, scan_wanted: Notify::new(), save_wanted: Notify::new() }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, Observer> {

@@ -1,10 +1,13 @@
 //! The observer thread: the loops that feed the `Observer` and save its ledger.
 
 use std::{
+    panic::AssertUnwindSafe,
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use futures::FutureExt;
+use mountguard_log::Log;
 use strum::IntoEnumIterator;
 use tokio::{
     task::spawn_blocking,
@@ -19,6 +22,7 @@ use crate::{
     host::{
         resources::Resource,
         scan::{ScanError, scan},
+        sysfs,
     },
     inbox::Inbox,
     ledger::file::StateFile,
@@ -32,37 +36,57 @@ use crate::{
 const BATCH_DELAY: Duration = Duration::from_millis(5);
 /// How often time alone is given the chance to raise or clear a finding.
 const REVIEW: Duration = Duration::from_secs(1);
+const AFTER_PANIC: Duration = Duration::from_secs(1);
 const MIN_REST: Duration = Duration::from_millis(50);
 const MAX_REST: Duration = Duration::from_secs(5);
 
-pub(crate) async fn run(config: Arc<Config>, inbox: Arc<Inbox>, stop: CancellationToken) {
+pub(crate) async fn run(
+    config: Arc<Config>,
+    log: Arc<Log>,
+    inbox: Arc<Inbox>,
+    stop: CancellationToken,
+) {
     let upstream = config.upstream.display();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), %upstream, "starting: waiting for the driver");
-    let shared = Arc::new(Shared::new(config.clone()));
+    let shared = Arc::new(Shared::new(config.clone(), log));
+    shared.lock().is_on_xen = sysfs::is_xen(&config.sys_root);
     let file = config.state_dir.as_deref().map(StateFile::within);
     if let Some(file) = &file {
-        restore(&shared, file);
+        survives(&shared, async { restore(&shared, file) }).await;
     }
 
     let observing = async {
         let loops = async {
             tokio::join!(
-                receive(&shared, &inbox),
-                review(&shared, &inbox),
-                watch_mounts(&shared, &inbox),
-                watch_node(&shared),
-                serve::run(shared.clone()),
+                revive(&shared, || receive(&shared, &inbox)),
+                revive(&shared, || review(&shared, &inbox)),
+                revive(&shared, || watch_mounts(&shared, &inbox)),
+                revive(&shared, || watch_node(&shared)),
+                revive(&shared, || serve::run(shared.clone())),
             )
         };
         stop.run_until_cancelled(loops).await;
         shared.drain(&inbox);
     };
     // One writer at a time: a save that is under way finishes before the last one.
-    tokio::join!(observing, keep_saved(&shared, file.as_ref(), &stop));
+    tokio::join!(observing, revive(&shared, || keep_saved(&shared, file.as_ref(), &stop)));
     if let Some(file) = &file {
         save(&shared, file).await;
     }
     tracing::info!("stopped");
+}
+
+/// Starts a loop again after a panic. Ending the process instead would cut calls and, if the panic
+/// came back, leave the node without its driver for as long as the kubelet backs off.
+async fn revive<F: Future<Output = ()>>(shared: &Shared, start: impl Fn() -> F) {
+    while !survives(shared, start()).await {
+        sleep(AFTER_PANIC).await;
+    }
+}
+
+async fn survives(shared: &Shared, task: impl Future<Output = ()>) -> bool {
+    let ended = AssertUnwindSafe(task).catch_unwind().await;
+    ended.inspect_err(|_| shared.fault(Fault::Panic, "a task panicked".to_owned())).is_ok()
 }
 
 async fn receive(shared: &Shared, inbox: &Inbox) {
@@ -134,6 +158,8 @@ async fn watch_node(shared: &Shared) {
             }
             observer.review(now);
         });
+        // Each thread has a heap of its own, and this one's has served the API.
+        mimalloc::collect(true);
         sleep(shared.config.poll_interval).await;
     }
 }
@@ -190,4 +216,21 @@ async fn blocking<T: Send + 'static>(
 ) -> Option<T> {
     let result = spawn_blocking(work).await;
     result.inspect_err(|_| shared.fault(Fault::Panic, "a file task panicked".to_owned())).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_loop_that_panics_is_counted_and_started_again() {
+        let shared = Shared::new(Arc::new(crate::testing::config(&[])), Arc::default());
+        let starts = Cell::new(0);
+        revive(&shared, || async { assert!(starts.replace(starts.get() + 1) > 0, "a bug") }).await;
+        let observer = shared.lock();
+        let counted = observer.faults.iter().filter(|(_, stats)| stats.count == 1);
+        assert_eq!((starts.get(), counted.map(|it| it.0).collect()), (2, vec![Fault::Panic]));
+    }
 }

@@ -13,15 +13,17 @@ mod args;
 mod metrics;
 mod review;
 mod server;
+mod standing;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 use mountguard_certs::{Files, Manager, Tls};
-use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Store};
+use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Replicas, Store};
+use mountguard_log::Log;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -29,37 +31,43 @@ use tracing::info;
 use crate::admission::{Admission, Context, Injection};
 use crate::args::Args;
 use crate::metrics::Metrics;
-use crate::server::Https;
+use crate::server::{Https, Readiness};
+use crate::standing::Monitor;
 
 /// glibc's took a sixth of each review's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let args = match Args::read() {
-        Ok(args) => args,
-        Err(usage) => return fail(&usage, 2),
+fn main() -> ExitCode {
+    let log = match Log::to_stderr() {
+        Ok(log) => log,
+        Err(error) => {
+            eprintln!("mountguard-webhook: cannot start a thread: {error}");
+            return ExitCode::FAILURE;
+        }
     };
-    match run(args).await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => fail(&format!("{error:#}"), 1),
+    let _flush = log.flush_on_drop();
+    let fail = |cause: &str, code: u8| {
+        let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        log.push(format!("mountguard-webhook: {cause}\n").as_bytes());
+        ExitCode::from(code)
+    };
+    match Args::read().map(|args| run(args, log.clone())) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(error)) => fail(&format!("{error:#}"), 1),
+        Err(usage) => fail(&usage, 2),
     }
 }
 
-fn fail(cause: &str, code: u8) -> ExitCode {
-    eprintln!("mountguard-webhook: {}", cause.split_whitespace().collect::<Vec<_>>().join(" "));
-    code.into()
-}
-
-async fn run(args: Args) -> anyhow::Result<()> {
+#[tokio::main]
+async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     // Everything that can be wrong with the set-up fails here, before the first line of log.
     let tls = Tls::new()?;
     let identity = args.tls_cert_file.clone().zip(args.tls_key_file.clone());
     let files = Files::load(identity, args.client_ca_file.clone(), &tls)?;
     let injection = args.inject_config.as_deref().map(Injection::read).transpose()?;
     let client = Client::for_server().await?;
-    let metrics = Arc::new(Metrics::new(&client));
+    let metrics = Arc::new(Metrics::new(&client, log.clone()));
     let owner = client.follow_owner(&args.namespace, args.owner_deployment.clone());
     let manager = Manager::new(client.kube.clone(), args.certificates(owner.clone()), tls.clone())?;
     let listener = server::bind("--listen", args.listen).await?;
@@ -71,7 +79,7 @@ async fn run(args: Args) -> anyhow::Result<()> {
         .json()
         .flatten_event(true)
         .with_max_level(args.log_level)
-        .with_writer(std::io::stderr)
+        .with_writer(log)
         .init();
     let settings = args.settings;
     info!(
@@ -84,15 +92,24 @@ async fn run(args: Args) -> anyhow::Result<()> {
         "listening"
     );
 
+    let tasks = client.tasks.clone();
     let errors = metrics.certificate_errors.clone();
     let count_error = move || _ = errors.inc();
     if !tls.has_certificate() {
-        tokio::spawn(manager.run(count_error.clone()));
+        tasks.spawn("certificates", manager.run(count_error.clone()));
     }
-    tokio::spawn(files.follow(tls.clone(), count_error));
+    tasks.spawn("certificate files", files.follow(tls.clone(), count_error));
 
     let index = Index::watch(&client, Store::default());
     let leases = Leases::watch(client.clone(), &args.namespace, owner, Timestamp::now);
+    let monitor = Arc::<Monitor>::default();
+    tasks.spawn("standing", {
+        let replicas = Replicas::watch(&client, &args.namespace, args.owner_deployment);
+        let port = admin_listener.local_addr()?.port();
+        let replicas = move || replicas.addresses().iter().map(|&ip| (ip, port).into()).collect();
+        let (monitor, client, index) = (monitor.clone(), client.clone(), index.clone());
+        async move { monitor.run(&client, &index, replicas).await }
+    });
     let admission = Admission {
         events: Events::start(client.clone(), "Admit"),
         features: FeatureProbe::new(client.clone(), &args.namespace),
@@ -102,15 +119,19 @@ async fn run(args: Args) -> anyhow::Result<()> {
     };
 
     let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
-    let https = Https { tls: tls.clone(), failures: metrics.handshake_errors.clone() };
-    let admin = server::admin_routes(index, tls, metrics.clone(), leaving.clone());
-    tokio::spawn(server::serve(admin_listener, None, admin, CancellationToken::new()));
-    let reviews = server::review_routes(admission, &metrics, &leaving);
-    let serving = tokio::spawn(server::serve(listener, Some(https), reviews, stop.clone()));
+    let failures = metrics.handshake_errors.clone();
+    let https = Https { tls: tls.clone(), failures, monitor: monitor.clone() };
+    let readiness = Readiness { index, tls, monitor, leaving: leaving.clone() };
+    let admin = server::admin_routes(readiness.clone(), metrics.clone());
+    tasks.spawn("admin port", server::serve(admin_listener, None, admin, CancellationToken::new()));
+    let reviews = server::review_routes(admission, &metrics, &readiness);
+    let mut serving = tokio::spawn(server::serve(listener, Some(https), reviews, stop.clone()));
 
     let delay = tokio::select! {
         _ = terminate.recv() => Duration::from_secs(args.shutdown_delay_seconds),
         _ = interrupt.recv() => Duration::ZERO,
+        task = tasks.first_to_end() => bail!("the task {task:?} has died"),
+        _ = &mut serving => bail!("the task that serves reviews has died"),
     };
     // Reviews keep arriving until the API server has heard that this replica is not ready.
     info!(delay_seconds = delay.as_secs(), "shutting down");

@@ -3,8 +3,10 @@
 mod admin;
 mod body;
 mod listener;
+mod readiness;
 mod reviews;
 
 pub(crate) use self::admin::admin_routes;
 pub(crate) use self::listener::{Https, bind, serve};
+pub(crate) use self::readiness::Readiness;
 pub(crate) use self::reviews::review_routes;

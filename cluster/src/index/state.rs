@@ -27,7 +27,13 @@ impl<C: Cache> State<C> {
     }
 
     pub fn is_current(&self) -> bool {
-        self.has_synced() && self.feeds.values().all(|feed| feed.complete_until.elapsed() < MAX_LAG)
+        self.lag().is_some_and(|lag| lag < MAX_LAG)
+    }
+
+    /// The age of the oldest change that it may have missed. None until it has synced.
+    pub fn lag(&self) -> Option<Duration> {
+        let oldest = self.feeds.values().map(|feed| feed.complete_until).min()?;
+        self.has_synced().then(|| oldest.elapsed())
     }
 
     /// A resource version from before any pod that is not in the index yet.

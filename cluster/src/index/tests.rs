@@ -78,3 +78,29 @@ async fn a_diagnosis_follows_the_watches() {
     server.put(&stuck.phase("Running"));
     assert_eq!(causes().await, []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_feed_that_panics_is_reported_and_one_that_cannot_connect_is_not() {
+    struct Brittle;
+    impl Cache for Brittle {
+        const PODS: &str = "";
+        fn takes(kind: Kind) -> bool {
+            kind == Kind::Pod
+        }
+        fn apply(&mut self, _: mountguard_model::Object) {
+            panic!("a bug");
+        }
+        fn remove(&mut self, _: &ObjectRef) {}
+        fn names(&self, _: Kind) -> Box<dyn Iterator<Item = Name> + '_> {
+            Box::new(std::iter::empty())
+        }
+    }
+    let server = ApiServer::with([pod("db")], 1);
+    server.set_link(Link::Cut);
+    let client = Client::new(server.client(), Duration::from_mins(1));
+    let _index = Index::watch(&client, Brittle);
+    let ended = || tokio::time::timeout(Duration::from_mins(5), client.tasks.first_to_end());
+    assert!(ended().await.is_err());
+    server.set_link(Link::Open);
+    assert_eq!(ended().await, Ok("pods"));
+}

@@ -44,7 +44,10 @@ impl Collector for Metrics {
         let observer = self.0.lock();
         operations(&observer, &mut page)?;
         findings(&observer, &mut page)?;
-        health(&observer, &mut page)
+        health(&observer, &mut page)?;
+        let help = "Lines that standard error did not take.";
+        let mut metric = page.encode_descriptor("log_lines_dropped", help, None, Counter)?;
+        metric.encode_counter::<NoLabelSet, _, u64>(&self.0.log.dropped(), None)
     }
 }
 

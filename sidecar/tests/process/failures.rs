@@ -1,9 +1,14 @@
 //! Whatever breaks on the observing side, calls go on, and the failure shows.
 
-use std::{fs, io, net::TcpListener};
+use std::{
+    fs,
+    io::{self, BufRead},
+    net::TcpListener,
+};
 
 use futures::future::join_all;
 use mountguard_proto::v1;
+use rustix::process::Signal;
 use tokio::net::TcpStream;
 use tonic_health::pb::health_check_response::ServingStatus;
 
@@ -69,25 +74,52 @@ async fn an_unreadable_mount_table_is_said_and_the_rest_goes_on() {
 }
 
 #[tokio::test]
-async fn an_observer_that_is_stuck_on_its_log_stops_no_call() {
+async fn a_log_that_nobody_reads_stops_no_call_no_port_and_no_shutdown() {
     let pod = Pod::new();
     let _driver = Driver::start(&pod.private(), csi::obliging);
-    let (mut unread, log) = io::pipe().unwrap();
-    fs::File::create(pod.path("log")).unwrap();
-    let sidecar = Sidecar::logging_to(&pod, &["--log-level", "debug"], log.into());
+    let (unread, log) = io::pipe().unwrap();
+    let mut sidecar = Sidecar::logging_to(&pod, &["--log-level", "debug"], log.into());
     let client = Client::once_listening(&pod.public()).await;
-
-    // Long lines fill the pipe early. The queue then fills too, with the observer's batch besides.
-    let call = csi::unstage(&"v".repeat(1000));
-    for _ in 0..50 {
-        join_all((0..100).map(|_| client.succeed(call.clone()))).await;
+    // It is read until it has named both ports.
+    let (mut lines, mut start) = (io::BufReader::new(unread).lines(), String::new());
+    while start.matches(r#""serving""#).count() < 2 {
+        start += &(lines.next().unwrap().unwrap() + "\n");
     }
+    pod.write("log", &start);
 
-    let mut file = fs::File::create(pod.path("log")).unwrap();
-    std::thread::spawn(move || io::copy(&mut unread, &mut file));
-    sidecar.has_fault("overload").await;
-    let series = r#"operations_in_flight{driver_name="unknown-driver",method_name="/csi.v1.Node/NodeUnstageVolume"}"#;
-    until("no call to be left in flight", async || sidecar.metric(series).await == Some(0)).await;
+    let call = csi::unstage(&"v".repeat(1000));
+    until("lines to be dropped", async || {
+        join_all((0..100).map(|_| client.succeed(call.clone()))).await;
+        sidecar.metric("log_lines_dropped_total").await > Some(0)
+    })
+    .await;
+    assert_eq!(sidecar.health("").await, Ok(ServingStatus::Serving));
+    client.succeed(csi::attach("vol-1", ("LUN", "0"))).await;
+    client.succeed(csi::attach("vol-2", ("LUN", "0"))).await;
+    sidecar.raises("device-name-conflict", v1::Severity::Warning).await;
+
+    sidecar.signal(Signal::TERM);
+    assert!(sidecar.exit().await.success());
+    assert!(pod.read("state/state.json").contains("vol-2"));
+}
+
+#[tokio::test]
+async fn the_heap_goes_back_down_after_bursts_of_connections() {
+    let (pod, _driver, sidecar, client) = Pod::running(&[], csi::obliging).await;
+    client.succeed(csi::probe()).await;
+    sidecar.calls(1).await;
+    let (before, socket, mut peak) = (sidecar.heap_kib(), pod.public(), 0);
+    for round in 0..4 {
+        let burst = join_all((0..300).map(async |number| {
+            let client = Client::once_listening(&socket).await;
+            client.succeed(csi::unstage(&format!("vol-{round}-{number}"))).await;
+            client
+        }));
+        let _open = burst.await;
+        peak = sidecar.heap_kib().max(peak);
+    }
+    assert!(peak > before + 8192, "from {before} to {peak} KiB is no burst");
+    until("the heap to shrink", async || sidecar.heap_kib() < before + 4096).await;
 }
 
 #[tokio::test]

@@ -27,7 +27,7 @@ async fn reuse_and_conflict_are_found_on_both_sides_for_paths_and_luns() {
         (csi::stage, csi::unstage, v1::Side::Node),
     ];
     let names = [
-        (("devicePath", "/dev/sdf"), ("devicePath", "/dev/xvdf"), "/dev/xvdf"),
+        (("devicePath", "/dev/sdf"), ("devicePath", "sdf"), "/dev/sdf"),
         (("LUN", "3"), ("LUN", "03"), "LUN 3"),
     ];
     for (take, release, side) in sides {
@@ -53,6 +53,26 @@ async fn reuse_and_conflict_are_found_on_both_sides_for_paths_and_luns() {
             client.succeed(release("vol-b")).await;
             sidecar.clears(&conflict).await;
         }
+    }
+}
+
+#[tokio::test]
+async fn sdb_is_xvdb_only_on_a_node_that_runs_on_xen() {
+    for (hypervisor, conflicts) in [(None, 0), (Some("xen\n"), 1)] {
+        let pod = Pod::new();
+        hypervisor.inspect(|name| pod.write("sys/hypervisor/type", name));
+        let _driver = Driver::start(&pod.private(), csi::obliging);
+        let sidecar = Sidecar::start(&pod, &[]);
+        let client = Client::once_listening(&pod.public()).await;
+        // So that the volumes are not found to be unmounted.
+        pod.mount(&[(1, "vol-a"), (2, "vol-b")]);
+        for take in [csi::attach, csi::stage] {
+            client.succeed(take("vol-a", ("devicePath", "/dev/xvdb"))).await;
+            client.succeed(take("vol-b", ("devicePath", "/dev/sdb"))).await;
+        }
+        sidecar.calls(4).await;
+        let raised = sidecar.metric(r#"findings_total{kind="device-name-conflict"}"#).await;
+        assert_eq!(raised, Some(conflicts), "{hypervisor:?}");
     }
 }
 

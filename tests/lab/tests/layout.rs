@@ -11,16 +11,17 @@ use syn::{ItemMod, UseTree};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// The graph: each crate, and all of ours that it links.
-const CRATES: [(&str, &str); 10] = [
+const CRATES: [(&str, &str); 11] = [
     ("certs", ""),
     ("device", ""),
+    ("log", ""),
     ("model", ""),
     ("proto", ""),
     ("policy", "model"),
     ("diagnosis", "model"),
     ("cluster", "model policy"),
-    ("sidecar", "device proto"),
-    ("webhook", "certs cluster model policy"),
+    ("sidecar", "device log proto"),
+    ("webhook", "certs cluster log model policy"),
     ("cli", "cluster device diagnosis model policy proto"),
 ];
 
@@ -134,7 +135,7 @@ fn on_a_circle(root: &Path) -> Vec<Module> {
 
 #[test]
 fn imports_inside_each_crate_point_one_way() {
-    let libraries = CRATES[..8].iter().map(|(name, _)| *name);
+    let libraries = CRATES[..9].iter().map(|(name, _)| *name);
     let libraries = libraries.chain(["tests/driver", "tests/fixtures", "tests/lab"]);
     let programs =
         ["bench", "demo", "e2e", "soak"].map(|it| format!("tests/lab/src/bin/{it}/main.rs"));

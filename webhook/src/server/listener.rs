@@ -21,6 +21,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use crate::standing::Monitor;
+
 const MAX_CONNECTIONS: u16 = 4096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than the 90 s for which the API server keeps an idle connection, so that we never close
@@ -33,6 +35,8 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 pub(crate) struct Https {
     pub tls: Tls,
     pub failures: Counter,
+    /// When the replica steps aside, its connections are closed.
+    pub monitor: Arc<Monitor>,
 }
 
 /// `[::]` stands for every address, also on a kernel without IPv6.
@@ -86,31 +90,33 @@ async fn connection(
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
     match tls {
-        Some(Https { tls, failures }) => {
+        Some(Https { tls, failures, monitor }) => {
+            let stepped_aside = pin!(monitor.stepped_aside.notified());
             let handshake =
                 timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls.config()).accept(stream));
             // A client that hangs up has had no quarrel with our certificate, nor we with its.
             let stream = handshake.await?.inspect_err(|error| {
                 failures.inc_by((error.kind() == ErrorKind::InvalidData).into());
             })?;
-            http(stream, routes, stop).await
+            http(stream, routes, stop.run_until_cancelled(stepped_aside)).await
         }
-        None => http(stream, routes, stop).await,
+        None => http(stream, routes, stop.cancelled()).await,
     }
 }
 
 async fn http(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     routes: Router,
-    stop: CancellationToken,
+    hang_up: impl Future,
 ) -> anyhow::Result<()> {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     let mut connection =
         pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes)));
-    if let Some(result) = stop.run_until_cancelled(connection.as_mut()).await {
-        return Ok(result?);
+    tokio::select! {
+        biased;
+        result = connection.as_mut() => return Ok(result?),
+        _ = hang_up => connection.as_mut().graceful_shutdown(),
     }
-    connection.as_mut().graceful_shutdown();
     Ok(connection.await?)
 }

@@ -9,33 +9,35 @@ use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use http::StatusCode;
-use http::header::{CONNECTION, CONTENT_TYPE};
+use http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER};
 use jiff::SignedDuration;
 use strum::VariantArray;
 use tokio::time::{Instant, timeout_at};
-use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
 use super::body::{MAX_BODY_MIB, read};
+use super::readiness::Readiness;
 use crate::admission::Admission;
+use crate::answer::Answer;
 use crate::metrics::{Metrics, Outcome, RouteLabel};
 use crate::review::{Review, Route};
+use crate::standing::{Monitor, Standing};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Once we are `leaving`, each answer closes its connection. The API server then dials another
+/// Once we are out of service, each answer closes its connection. The API server then dials another
 /// replica, and has no idle connection for our exit to break under a request.
 pub(crate) fn review_routes(
     admission: Admission,
     metrics: &Arc<Metrics>,
-    leaving: &CancellationToken,
+    readiness: &Readiness,
 ) -> Router {
     let add = |router: Router<_>, &route: &Route| {
-        let (metrics, leaving) = (metrics.clone(), leaving.clone());
+        let (metrics, readiness) = (metrics.clone(), readiness.clone());
         let handler = async move |State(admission): State<Arc<Admission>>, request| {
-            let response = handle(route, &admission, &metrics, request).await;
-            (leaving.is_cancelled().then_some([(CONNECTION, "close")]), response)
+            let response = handle(route, &admission, &readiness.monitor, &metrics, request).await;
+            (readiness.is_out_of_service().then_some([(CONNECTION, "close")]), response)
         };
         router.route(&format!("/{}", <&str>::from(route)), post(handler))
     };
@@ -45,6 +47,7 @@ pub(crate) fn review_routes(
 async fn handle(
     route: Route,
     admission: &Admission,
+    monitor: &Monitor,
     metrics: &Metrics,
     request: Request,
 ) -> Response {
@@ -54,9 +57,17 @@ async fn handle(
     let (outcome, response) = match receive(route, request.into_body(), started + timeout).await {
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
-            let answer = admission.answer(route, &review, started + timeout.mul_f32(0.75)).await;
-            let json = answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-            (answer.outcome(), ([(CONTENT_TYPE, "application/json")], json).into_response())
+            let deadline = started + timeout.mul_f32(0.75);
+            match unless_relieved(monitor, deadline, admission.answer(route, &review, deadline))
+                .await
+            {
+                Some(answer) => {
+                    let json =
+                        answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+                    (answer.outcome(), ([(CONTENT_TYPE, "application/json")], json).into_response())
+                }
+                None => ("returned", try_another_replica()),
+            }
         }
         Err((status, cause)) => {
             warn!(route = label, cause, "bad request");
@@ -67,6 +78,34 @@ async fn handle(
     let seconds = started.elapsed().as_secs_f64();
     metrics.review_seconds.get_or_create(&RouteLabel { route: label }).observe(seconds);
     response
+}
+
+/// A review that cannot be decided is often the first sign of trouble, so it is worth a fresh check.
+async fn unless_relieved(
+    monitor: &Monitor,
+    deadline: Instant,
+    answer: impl Future<Output = Answer>,
+) -> Option<Answer> {
+    if monitor.standing() == Standing::Relieved {
+        return None;
+    }
+    let answer = tokio::select! {
+        biased;
+        answer = answer => answer,
+        () = monitor.relieved() => return None,
+    };
+    if !answer.is_undecided {
+        return Some(answer);
+    }
+    let standing = timeout_at(deadline, monitor.fresh_standing()).await;
+    (standing.unwrap_or_else(|_| monitor.standing()) != Standing::Relieved).then_some(answer)
+}
+
+/// The API server sends the review again at once, up to ten times, and each new connection may reach
+/// another replica. That covers the seconds until this one has left the Service.
+fn try_another_replica() -> Response {
+    let why = "this replica of mountguard is not following the API server, and another is\n";
+    (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "0")], why).into_response()
 }
 
 async fn receive(

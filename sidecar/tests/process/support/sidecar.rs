@@ -73,6 +73,12 @@ impl Sidecar {
         fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count()
     }
 
+    /// What is resident and not a file.
+    pub(crate) fn heap_kib(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
     /// The first log line with all of these fields. Every line must be JSON.
     pub(crate) async fn logged(&self, fields: &[(&str, &str)]) -> Value {
         eventually(&format!("a log line with {fields:?}"), async || {

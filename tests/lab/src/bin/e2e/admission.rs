@@ -5,6 +5,7 @@
 pub(crate) mod modes;
 pub(crate) mod outages;
 pub(crate) mod races;
+pub(crate) mod replicas;
 pub(crate) mod reservations;
 pub(crate) mod server;
 pub(crate) mod shapes;

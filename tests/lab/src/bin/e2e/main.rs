@@ -18,6 +18,7 @@ use crate::harness::Test;
 const SUITES: &[&[Test]] = &[
     admission::reservations::TESTS,
     admission::outages::TESTS,
+    admission::replicas::TESTS,
     certificates::TESTS,
     ownership::TESTS,
     fixes::TESTS,
