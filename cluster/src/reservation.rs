@@ -13,15 +13,17 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
-use tokio::sync::{Mutex, MutexGuard};
+use tokio::sync::{Mutex, MutexGuard, Notify};
+use tokio::time::timeout;
 use tracing::warn;
 
-use self::format::{LABEL, Reservations, has_expired, lease_name};
+use self::format::{LABEL, Reservations, has_expired, is_postdated, lease_name};
 use crate::client::Client;
 use crate::error::Error;
 use crate::metrics::Resource;
@@ -57,13 +59,22 @@ impl Leases {
             .default_backoff()
             .modify(|lease: &mut Lease| lease.metadata.managed_fields = None)
             .reflect(writer);
-        tokio::spawn(changes.for_each(move |change| {
-            if let Err(error) = change {
-                warn!(resource = RESOURCE, %error, "reservations are not being watched");
-                metrics.watch_errors.get_or_create(&Resource { resource: RESOURCE }).inc();
+        let sweep_wanted = Arc::<Notify>::default();
+        let want_sweep = sweep_wanted.clone();
+        let watching = changes.for_each(move |change| {
+            match change {
+                Ok(watcher::Event::Apply(lease)) if is_postdated(&lease, clock()) => {
+                    want_sweep.notify_one();
+                }
+                Ok(_) => {}
+                Err(error) => {
+                    warn!(resource = RESOURCE, %error, "reservations are not being watched");
+                    metrics.watch_errors.get_or_create(&Resource { resource: RESOURCE }).inc();
+                }
             }
             std::future::ready(())
-        }));
+        });
+        client.tasks.spawn(RESOURCE, watching);
         let write_locks = Arc::new(std::array::from_fn(|_| Mutex::default()));
         let this = Self {
             client,
@@ -75,20 +86,20 @@ impl Leases {
             write_locks,
             hasher: RandomState::new(),
         };
-        tokio::spawn(this.clone().sweep());
+        this.client.tasks.spawn("sweep", this.clone().sweep(sweep_wanted));
         this
     }
 
     /// Possibly out of date, in which case [`swap`](Self::swap) will say so.
     pub fn cached(&self, source: &VolumeSource) -> Reservations {
         let lease = self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.namespace));
-        lease.map(|lease| Reservations::read(&lease)).unwrap_or_default()
+        lease.map(|lease| Reservations::read(&lease, (self.clock)())).unwrap_or_default()
     }
 
     pub async fn fetch(&self, source: &VolumeSource) -> Result<Reservations, Error> {
         let name = lease_name(source);
         let lease = self.client.read(RESOURCE, || self.stored.get_opt(&name)).await?;
-        Ok(lease.as_ref().map(Reservations::read).unwrap_or_default())
+        Ok(lease.map(|lease| Reservations::read(&lease, (self.clock)())).unwrap_or_default())
     }
 
     /// Lets this replica's writers to one volume go one at a time. Otherwise each round of
@@ -137,34 +148,40 @@ impl Leases {
             }
         };
         for source in &sources {
-            if !matches!(tokio::time::timeout(CHORE_TIMEOUT, withdraw(source)).await, Ok(Ok(()))) {
+            if !matches!(timeout(CHORE_TIMEOUT, withdraw(source)).await, Ok(Ok(()))) {
                 warn!(%source, "could not give back a reservation, so it is left to expire");
             }
         }
     }
 
-    async fn sweep(self) {
+    async fn sweep(self, wanted: Arc<Notify>) {
         loop {
-            tokio::time::sleep(SWEEP_EVERY).await;
-            let expired = self.cache.state_filter(|lease| has_expired(lease, (self.clock)()));
-            let expired = futures::stream::iter(expired);
-            expired.for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.delete(lease)).await;
+            let _ = timeout(SWEEP_EVERY, wanted.notified()).await;
+            let now = (self.clock)();
+            let due = self.cache.state_filter(|it| has_expired(it, now) || is_postdated(it, now));
+            let chores = futures::stream::iter(due);
+            chores.for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.tidy(lease, now)).await;
         }
     }
 
-    /// Fails, as it should, if the Lease has been renewed or another replica has deleted it.
-    async fn delete(&self, lease: Arc<Lease>) {
-        let unchanged =
-            Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
-        let (name, options) = (lease.name_any(), DeleteParams::default().preconditions(unchanged));
-        let deleted = tokio::time::timeout(
-            CHORE_TIMEOUT,
-            self.client.send(RESOURCE, self.stored.delete(&name, &options)),
-        );
-        if let Ok(Err(error)) = deleted.await
+    /// Deletes an expired Lease, and dates one from the future to now, from when it then expires.
+    /// Fails, as it should, if the Lease has been renewed or another replica was first.
+    async fn tidy(&self, lease: Arc<Lease>, now: Timestamp) {
+        let (name, mut lease) = (lease.name_any(), Arc::unwrap_or_clone(lease));
+        let chore = async {
+            if is_postdated(&lease, now) {
+                lease.spec.get_or_insert_default().renew_time = Some(MicroTime((self.clock)()));
+                return self.stored.replace(&name, &PostParams::default(), &lease).await.map(drop);
+            }
+            let unchanged =
+                Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
+            let options = DeleteParams::default().preconditions(unchanged);
+            self.stored.delete(&name, &options).await.map(drop)
+        };
+        if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, self.client.send(RESOURCE, chore)).await
             && !matches!(error.code(), Some(404 | 409))
         {
-            warn!(lease = name, %error, "could not delete an expired reservation");
+            warn!(lease = name, %error, "could not sweep up a reservation");
         }
     }
 }

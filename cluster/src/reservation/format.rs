@@ -19,7 +19,11 @@ pub const LIFETIME: SignedDuration = SignedDuration::from_secs(35);
 
 pub(super) const LABEL: &str = "mountguard.io/reservation";
 const ANNOTATION: &str = "mountguard.io/reservations";
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
+/// A newer release states how long its Leases last. Up to this, we believe it.
+const MAX_NEWER_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
+/// How far another replica's clock may be ahead.
+const MAX_SKEW: SignedDuration = SignedDuration::from_secs(2);
 /// Half of what Kubernetes allows an object's annotations.
 const MAX_BYTES: usize = 128 * 1024;
 
@@ -33,7 +37,7 @@ pub struct Entry {
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
-    version: u32,
+    version: u64,
     source: VolumeSource,
     entries: Vec<Entry>,
 }
@@ -45,6 +49,9 @@ pub struct Reservations {
     pub entries: Vec<Entry>,
     /// None if there is no Lease.
     pub(super) version: Option<String>,
+    /// The format of a Lease that a newer release wrote, until it expires. It may list pods that
+    /// `entries` lacks, so it must not be overwritten.
+    pub newer_format: Option<u64>,
 }
 
 pub(super) fn lease_name(source: &VolumeSource) -> String {
@@ -52,22 +59,52 @@ pub(super) fn lease_name(source: &VolumeSource) -> String {
     format!("mountguard-{:.40x}", Sha256::digest(identity))
 }
 
+fn content(lease: &Lease) -> &str {
+    lease.annotations().get(ANNOTATION).map_or("", String::as_str)
+}
+
+fn newer_format(lease: &Lease) -> Option<u64> {
+    #[derive(Deserialize)]
+    struct Header {
+        version: u64,
+    }
+    let Header { version } = serde_json::from_str(content(lease)).ok()?;
+    (version > VERSION).then_some(version)
+}
+
+fn renewed(lease: &Lease) -> Option<Timestamp> {
+    Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
+}
+
+pub(super) fn is_postdated(lease: &Lease, now: Timestamp) -> bool {
+    renewed(lease).is_some_and(|renewed| renewed.duration_since(now) > MAX_SKEW)
+}
+
 pub(super) fn has_expired(lease: &Lease, now: Timestamp) -> bool {
-    let renewed = lease.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
-    renewed.is_none_or(|renewed| now.duration_since(renewed.0) > LIFETIME)
+    let stated = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds);
+    let stated = SignedDuration::from_secs(stated.unwrap_or_default().into());
+    renewed(lease).map(|renewed| now.duration_since(renewed)).is_none_or(|age| {
+        age > LIFETIME && (age > stated.min(MAX_NEWER_LIFETIME) || newer_format(lease).is_none())
+    })
 }
 
 impl Reservations {
-    /// A Lease that cannot be read counts as empty. Otherwise it would block its volume for good.
-    pub(super) fn read(lease: &Lease) -> Self {
-        let json = lease.annotations().get(ANNOTATION).map_or("", String::as_str);
-        let stored = serde_json::from_str::<Stored>(json).inspect_err(
+    /// A Lease that cannot be read counts as empty, and no entry outlasts the Lease's last write by
+    /// more than [`LIFETIME`]. Otherwise a wrong clock or an edit would block its volume for good.
+    pub(super) fn read(lease: &Lease, now: Timestamp) -> Self {
+        let empty = Self { version: lease.resource_version(), ..Self::default() };
+        if let Some(format) = newer_format(lease) {
+            return Self { newer_format: (!has_expired(lease, now)).then_some(format), ..empty };
+        }
+        let stored = serde_json::from_str::<Stored>(content(lease)).inspect_err(
             |error| warn!(lease = lease.name_any(), %error, "ignoring an unreadable reservation"),
         );
-        Self {
-            entries: stored.map(|stored| stored.entries).unwrap_or_default(),
-            version: lease.resource_version(),
+        let mut entries = stored.map(|stored| stored.entries).unwrap_or_default();
+        let latest = renewed(lease).unwrap_or(now).min(now + MAX_SKEW) + LIFETIME;
+        for Entry { reservation, .. } in &mut entries {
+            reservation.expires = reservation.expires.min(latest);
         }
+        Self { entries, ..empty }
     }
 
     /// If the entries do not fit, the oldest go. Their pods are the likeliest to be in every index.

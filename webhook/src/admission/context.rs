@@ -22,6 +22,8 @@ pub(super) enum Undecided {
     Stale,
     #[error("it has over {MAX_VOLUMES} volumes")]
     TooManyVolumes,
+    #[error("a newer release has reserved its volume, in a Lease of version {0}")]
+    NewerLease(u64),
     #[error("the API server did not answer in time")]
     OutOfTime,
     #[error(transparent)]

@@ -86,6 +86,9 @@ impl<'a> Decision<'a> {
             if !self.context.index.read().is_current() {
                 return Err(Undecided::Stale);
             }
+            if let Some(format) = self.leases.values().find_map(|listed| listed.newer_format) {
+                return Err(Undecided::NewerLease(format));
+            }
             let next = verdict.to_reserve.iter().find(|source| !written.contains(*source)).cloned();
             let (Some(source), Some(reserved)) = (next, reserved.as_deref_mut()) else {
                 return Ok(verdict);

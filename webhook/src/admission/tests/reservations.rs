@@ -1,8 +1,8 @@
 //! Reservations, and the Events that a conflict leaves.
 
-use mountguard_fixtures::api_server::Link;
+use mountguard_fixtures::api_server::{ApiServer, Link};
 use mountguard_fixtures::objects::{claim, pod};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Replica, db, pass, reserved, server};
 
@@ -87,5 +87,58 @@ async fn a_claim_gets_one_event_a_minute_and_none_for_a_dry_run() {
             note.starts_with(&format!("{verb} pod \"second\": ReadWriteOnce claim \"data\"")),
             "{note}"
         );
+    }
+}
+
+/// Has the pod `first` reserve the claim, and then changes the Lease and the JSON in it.
+async fn with_edited_lease(edit: impl Fn(&mut Value, &mut Value)) -> (ApiServer, Replica) {
+    const ANNOTATION: &str = "/metadata/annotations/mountguard.io~1reservations";
+    let server = server(&[]);
+    let replica = Replica::start(&server).await;
+    replica.review(&pod("first")).await.assert_admitted();
+    let mut lease = server.list("leases").remove(0);
+    let json = lease.pointer(ANNOTATION).unwrap().as_str().unwrap();
+    let mut content = serde_json::from_str(json).unwrap();
+    edit(&mut lease["spec"], &mut content);
+    *lease.pointer_mut(ANNOTATION).unwrap() = content.to_string().into();
+    server.put_as("leases", lease);
+    pass(1).await;
+    (server, replica)
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_reservation_outlasts_its_lifetime_whatever_its_lease_says() {
+    const FAR: &str = "2099-01-01T00:00:00.000000Z";
+    for claimed in [json!({}), json!({"renewTime": FAR}), json!({"leaseDurationSeconds": 86400})] {
+        let (server, replica) = with_edited_lease(|spec, content| {
+            content["entries"][0]["expires"] = FAR.into();
+            json_patch::merge(spec, &claimed);
+        })
+        .await;
+        pass(29).await;
+        replica.review(&pod("second")).await.assert_refused(403, "expires in 5 s");
+        pass(5).await;
+        replica.review(&pod("second")).await.assert_admitted();
+        assert_eq!(reserved(&server), ["second"], "{claimed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_releases_lease_is_left_alone_for_as_long_as_it_says() {
+    for entries in [None, Some(json!({"another": "shape"}))] {
+        let (server, replica) = with_edited_lease(|spec, content| {
+            (content["version"], spec["leaseDurationSeconds"]) = (2.into(), 90.into());
+            entries.iter().for_each(|entries| content["entries"] = entries.clone());
+        })
+        .await;
+        let newer = server.list("leases");
+        for _ in 0..2 {
+            replica.review(&pod("second")).await.assert_refused(503, "a Lease of version 2");
+            pass(44).await;
+            assert_eq!(server.list("leases"), newer);
+        }
+        pass(2).await;
+        replica.create(&pod("second")).await.assert_admitted();
+        assert_eq!(reserved(&server), ["second"]);
     }
 }
