@@ -12,6 +12,7 @@ use hashlink::LinkedHashSet;
 use mountguard_proto::csi::VolumeCapability;
 use serde::Deserialize;
 
+use self::escapes::Reading;
 use crate::text::{self, MAX_TEXT};
 
 const REDACTED: &str = "[redacted]";
@@ -86,12 +87,17 @@ impl Secrets {
         // Far enough past the cut to recognise a secret that straddles it.
         let message = text::prefix(message, 4 * MAX_TEXT);
         let mut hidden = vec![false; message.len()];
-        for reading in escapes::readings(message) {
+        let mut hide = |reading: &Reading, shortest: usize| {
             let text = &reading.bytes;
-            for range in self.find_short(text).chain(self.find_runs(text)).chain(earlier.find(text))
-            {
+            let found = self.find_short(text).chain(self.find_runs(text)).chain(earlier.find(text));
+            for range in found.filter(|range| range.len() >= shortest) {
                 hidden[reading.source_of(range)].fill(true);
             }
+        };
+        for reading in escapes::readings(message) {
+            hide(&reading, 1);
+            // Plain words decode to noise, in which a very short secret would be found by chance.
+            reading.as_base64().for_each(|decoded| hide(&decoded, MIN_SUBSTRING));
         }
 
         let mut redacted = String::new();

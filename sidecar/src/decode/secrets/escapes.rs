@@ -1,6 +1,9 @@
-//! Undoes the escaping that a driver may have put on a secret that it quotes.
+//! Undoes the escaping and encoding that a driver may have put on a secret that it quotes.
 
 use std::ops::Range;
+
+/// No secret has this byte, since it is not in UTF-8.
+const NOT_TEXT: u8 = 0xff;
 
 /// Reads the escape at the start of a text, if there is one: its meaning, and its length.
 type Unescape = fn(&[u8]) -> Option<(Vec<u8>, usize)>;
@@ -35,9 +38,39 @@ impl Reading {
         Self { bytes, sources }
     }
 
+    /// All of it taken for base64, from each of the four characters at which a group may start.
+    /// Then it does not matter what comes before a secret, inside the encoded text or outside.
+    pub(super) fn as_base64(&self) -> impl Iterator<Item = Self> {
+        // Tools break long lines.
+        let unbroken = self.bytes.iter().zip(&self.sources).filter(|it| !b"\r\n".contains(it.0));
+        let digits: Vec<_> = unbroken.map(|(byte, source)| (base64_digit(*byte), source)).collect();
+        (0..4).map(move |phase| {
+            // Each byte has its bits in two neighbours, and no byte spans two groups.
+            let pairs = digits.array_windows().zip([2, 4, 6, 0].into_iter().cycle().skip(phase));
+            let decoded = pairs.filter(|(_, shift)| *shift > 0).map(|([high, low], shift)| {
+                let byte = high.0.zip(low.0).map(|(high, low)| high << shift | low >> (6 - shift));
+                (byte.unwrap_or(NOT_TEXT), high.1.start..low.1.end)
+            });
+            let (bytes, sources) = decoded.unzip();
+            Self { bytes, sources }
+        })
+    }
+
     pub(super) fn source_of(&self, range: Range<usize>) -> Range<usize> {
         let sources = &self.sources[range];
         sources.first().zip(sources.last()).map_or(0..0, |(first, last)| first.start..last.end)
+    }
+}
+
+/// In the standard alphabet, or in that for URLs.
+fn base64_digit(character: u8) -> Option<u8> {
+    match character {
+        b'A'..=b'Z' => Some(character - b'A'),
+        b'a'..=b'z' => Some(character - b'a' + 26),
+        b'0'..=b'9' => Some(character - b'0' + 52),
+        b'+' | b'-' => Some(62),
+        b'/' | b'_' => Some(63),
+        _ => None,
     }
 }
 

@@ -1,3 +1,7 @@
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use mountguard_proto::csi::volume_capability::MountVolume;
 use proptest::prelude::*;
 
@@ -35,6 +39,11 @@ fn a_message_loses_its_requests_secrets_and_nothing_else() {
         ("Go's %q of a control byte -> removed", secret("ab\x01cd"), r"key ab\x01cd.", "key #."),
         ("old protobuf text -> removed", secret("pässword"), r"key p\303\244ssword.", "key #."),
         ("inside a URL -> removed", secret("p@ss/w:rd"), "//u:p%40ss%2Fw%3Ard@h", "//u:#@h"),
+        ("base64 -> removed", secret("hunter2"), "key aHVudGVyMg==.", "key #==."),
+        ("Basic header -> removed", secret("hunter2"), "Basic ZGI6aHVudGVyMg==", "Basic ZGI6#=="),
+        ("base64 in a URL -> removed", secret("a?>b?>~"), "?k=YT8%2BYj8%2Bfg&x", "?k=#&x"),
+        ("base64 over two lines -> removed", secret("hunter2"), "aHVud\nGVyMg", "#"),
+        ("words that decode to a short flag -> unchanged", flags("ro"), "a cm8 b", "a cm8 b"),
         ("empty secret -> unchanged", secret(" "), "a b", "a b"),
         ("short flag -> only as a word", flags("ro"), "error: -o ro", "error: -o #"),
         ("list of flags -> each removed", flags("user=db,pass=xyzzy"), "pass=xyzzy user=db", "# #"),
@@ -67,6 +76,7 @@ fn a_later_calls_message_loses_them_too() {
         ("message ends inside it -> removed", "umount: correct-ho", "umount: #"),
         ("same start, other end -> unchanged", "correct-answer given", "correct-answer given"),
         ("escaped -> removed", "umount: correct%2Dhorse: busy", "umount: #: busy"),
+        ("base64 -> removed", "as Y29ycmVjdC1ob3JzZQ: busy", "as #: busy"),
         ("short flag -> unchanged", "noatime", "noatime"),
     ];
     for (case, message, expected) in cases {
@@ -91,6 +101,22 @@ proptest! {
     #[test]
     fn broken_escapes_around_no_secret_are_kept(message in r"[\\%ux0-9dé]{0,24}") {
         prop_assert_eq!(secret("hunter2").redact(&message, &Fingerprints::default()), message);
+    }
+
+    #[test]
+    fn no_bit_of_a_secret_is_left_in_base64(
+        value in "[!-~é]{4,60}",
+        user in "[a-z]{0,8}",
+        rest in "[a-z]{0,3}",
+        before in "[a-z ]{0,7}",
+    ) {
+        for engine in [BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD] {
+            let encoded = engine.encode(format!("{user}:{value}{rest}"));
+            let (start, end) = (user.len() + 1, user.len() + 1 + value.len());
+            let (head, tail) = (&encoded[..start * 8 / 6], &encoded[(end * 8).div_ceil(6)..]);
+            let left = redacted(&secret(&value), &format!("{before}{encoded}"), &Fingerprints::default());
+            prop_assert_eq!(left, format!("{before}{head}#{tail}"));
+        }
     }
 
     /// The text around the secret shares no character with it, and may put it across the cut.
