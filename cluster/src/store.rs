@@ -1,5 +1,6 @@
 //! A whole cluster in little memory, from which each review takes the part that bears on its pod.
 
+mod seats;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -8,16 +9,24 @@ use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
 use mountguard_model::{Cache, Kind, Name, Object, ObjectRef, Text};
-use mountguard_policy::{ClaimFacts, ClusterView, Consumer, Disk, VolumeFacts, VolumeSource};
+use mountguard_policy::sharing::is_open_to_all;
+use mountguard_policy::{
+    ClaimFacts, ClusterView, Consumer, Disk, Settings, VolumeFacts, VolumeSource,
+};
 
+use self::seats::{Seats, Tick};
 use self::table::{Record, Table};
 
 /// Forgetting a departure costs a question to the API server, never a wrong verdict.
 const MAX_DEPARTURES: usize = 16_384;
+/// Where any number of pods may share, a few are enough to name one in a warning.
+const MAX_SAMPLED_HOLDERS: usize = 8;
 
 #[derive(Default)]
 pub struct Store {
-    pods: Table<Consumer>,
+    /// Each with when it got its node.
+    pods: Table<(Consumer, Tick)>,
+    seats: Seats,
     claims: Table<(Name, ClaimFacts)>,
     volumes: Table<(Name, VolumeFacts)>,
     /// The kinds of which there are few.
@@ -44,8 +53,8 @@ impl Cache for Store {
                 let (holds, pod) = (pod.holds_its_volumes(), Consumer::new(&pod));
                 if !holds || pod.sources().is_empty() {
                     self.remove(&name.of(Kind::Pod));
-                } else if let Some(gone) = self.pods.insert(&pod).filter(|it| it.uid != pod.uid) {
-                    self.note_departure(gone);
+                } else {
+                    self.put_pod(pod);
                 }
             }
             Object::Claim(claim) => drop(self.claims.insert(&(name, ClaimFacts::from(&*claim)))),
@@ -57,7 +66,9 @@ impl Cache for Store {
     fn remove(&mut self, id: &ObjectRef) {
         let name = &id.full_name();
         match id.kind {
-            Kind::Pod => self.pods.remove(name).into_iter().for_each(|it| self.note_departure(it)),
+            Kind::Pod => {
+                self.pods.remove(name).into_iter().for_each(|it| self.note_departure(it.0))
+            }
             Kind::PersistentVolumeClaim => drop(self.claims.remove(name)),
             Kind::PersistentVolume => drop(self.volumes.remove(name)),
             kind => self.rest.remove(kind, name),
@@ -97,18 +108,22 @@ impl Store {
     }
 
     /// Adds the pods that use `pod`'s volumes, as the excerpt now knows those volumes.
-    pub fn add_rivals_of(&self, pod: &Consumer, excerpt: &mut ClusterView) {
+    pub fn add_rivals_of(&self, pod: &Consumer, excerpt: &mut ClusterView, settings: &Settings) {
         for source in pod.sources() {
             // Thousands of pods may use one ReadWriteMany claim, and none is a rival.
             if !pod.ephemeral.contains(source) && excerpt.is_shareable(source) {
                 continue;
             }
             self.add_other_names_of(source, excerpt);
+            let is_open = is_open_to_all(source, pod, excerpt, settings);
+            let most = if is_open { MAX_SAMPLED_HOLDERS } else { usize::MAX };
             for route in excerpt.routes_to(source) {
-                for rival in self.pods.linked_to(&route) {
+                for (rival, since) in self.pods.linked_to(&route).take(most) {
                     self.add_volumes_of(&rival, excerpt);
-                    if let Some(outlived) = self.rest.outlived.get(&rival.uid) {
-                        excerpt.outlived.insert(rival.uid.clone(), outlived.clone());
+                    let outlived =
+                        self.seats.outlived_by(&rival, since, |it| !excerpt.is_shareable(it));
+                    if !outlived.is_empty() {
+                        excerpt.outlived.insert(rival.uid.clone(), outlived);
                     }
                     excerpt.put_pod(Arc::new(rival));
                 }
@@ -153,14 +168,20 @@ impl Store {
         excerpt.claims.insert(name, claim);
     }
 
-    fn note_departure(&mut self, gone: Consumer) {
-        self.rest.outlived.remove(&gone.uid);
-        if gone.returning_workload().is_some() {
-            let mut excerpt = self.excerpt(&gone);
-            self.add_rivals_of(&gone, &mut excerpt);
-            excerpt.note_departure(&gone);
-            self.rest.outlived.extend(excerpt.outlived);
+    fn put_pod(&mut self, pod: Consumer) {
+        let mut earlier = self.pods.remove(&pod.name);
+        if let Some((gone, _)) = earlier.take_if(|(earlier, _)| earlier.uid != pod.uid) {
+            self.note_departure(gone);
         }
+        // In this order, so that a seat which it keeps is never empty, and forgets nothing.
+        self.seats.take(&pod);
+        earlier.iter().for_each(|(earlier, _)| self.seats.vacate(earlier));
+        let seated = earlier.filter(|(earlier, _)| earlier.node() == pod.node());
+        self.pods.insert(&(pod, seated.map_or(self.seats.now, |(_, since)| since)));
+    }
+
+    fn note_departure(&mut self, gone: Consumer) {
+        self.seats.depart(&gone);
         self.departed.insert(gone.uid);
         if self.departed.len() > MAX_DEPARTURES {
             self.departed.pop_front();
@@ -168,15 +189,15 @@ impl Store {
     }
 }
 
-impl Record for Consumer {
+impl Record for (Consumer, Tick) {
     type Link = VolumeSource;
 
     fn name(&self) -> &Name {
-        &self.name
+        &self.0.name
     }
 
     fn links(&self) -> &[VolumeSource] {
-        self.sources()
+        self.0.sources()
     }
 }
 

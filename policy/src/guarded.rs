@@ -37,7 +37,7 @@ impl<'a> GuardedVolume<'a> {
         pod.sources.iter().filter_map(|it| Self::of(it, pod, cluster, settings, warnings)).collect()
     }
 
-    fn of(
+    pub(crate) fn of(
         source: &'a VolumeSource,
         pod: &Consumer,
         cluster: &ClusterView,

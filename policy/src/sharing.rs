@@ -38,6 +38,19 @@ impl Verdict {
     }
 }
 
+/// Whether the pod may use this volume whoever holds it, so that one holder is as good as another.
+pub fn is_open_to_all(
+    source: &VolumeSource,
+    pod: &Consumer,
+    cluster: &ClusterView,
+    settings: &Settings,
+) -> bool {
+    GuardedVolume::of(source, pod, cluster, settings, &mut Vec::new()).is_none_or(|it| {
+        it.mode == Rwo::Off
+            || (it.backing == Backing::NetworkFileSystem && it.mode != Rwo::Exclusive)
+    })
+}
+
 pub fn judge(
     newcomer: &Consumer,
     cluster: &ClusterView,

@@ -3,10 +3,10 @@
 //! As structs, the facts of a pod, its claim and its volume take over 2 KB in some twenty
 //! allocations. Packed they take a fifth of that, and a review unpacks only the few that it needs.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::marker::PhantomData;
 
-use hashbrown::HashTable;
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 use mountguard_model::Name;
 use serde::Serialize;
@@ -89,6 +89,8 @@ impl<R: Record> Table<R> {
     }
 
     fn unpack(&self, row: usize) -> Option<R> {
+        #[cfg(test)]
+        probe::UNPACKED.set(probe::UNPACKED.get() + 1);
         let bytes = decompress_size_prepended_with_dict(self.rows.get(row)?, DICTIONARY).ok()?;
         postcard::from_bytes(&bytes).ok()
     }
@@ -102,46 +104,41 @@ impl<R: Record> Table<R> {
 /// Leads from a key to the rows that may have it. It keeps only a short hash of each key.
 #[derive(Default)]
 struct Finder {
-    pointers: HashTable<Pointer>,
+    /// Hashes and rows. In a hash table, the thousands of rows of one key would be one long chain.
+    pointers: BTreeSet<(u32, u32)>,
     hasher: RandomState,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Pointer {
-    hash: u32,
-    row: u32,
-}
-
-impl Pointer {
-    /// The table reads both ends of a hash.
-    fn slot(self) -> u64 {
-        u64::from(self.hash) << 32 | u64::from(self.hash)
-    }
 }
 
 impl Finder {
     fn rows<K: Hash>(&self, key: &K) -> impl Iterator<Item = usize> + use<'_, K> {
-        let wanted = self.pointer(key, 0);
-        let found = self.pointers.iter_hash(wanted.slot());
-        found.filter(move |it| it.hash == wanted.hash).map(|it| it.row as usize)
+        let first @ (hash, _) = self.pointer(key, 0);
+        self.pointers.range(first..).take_while(move |it| it.0 == hash).map(|it| it.1 as usize)
     }
 
     fn insert(&mut self, key: &impl Hash, row: usize) {
-        let pointer = self.pointer(key, row);
-        self.pointers.entry(pointer.slot(), |it| *it == pointer, |it| it.slot()).insert(pointer);
+        self.pointers.insert(self.pointer(key, row));
     }
 
     fn remove(&mut self, key: &impl Hash, row: usize) {
-        let pointer = self.pointer(key, row);
-        if let Ok(entry) = self.pointers.find_entry(pointer.slot(), |it| *it == pointer) {
-            entry.remove();
-        }
+        self.pointers.remove(&self.pointer(key, row));
     }
 
     #[allow(clippy::cast_possible_truncation, reason = "no cluster has 2³² objects")]
-    fn pointer(&self, key: &impl Hash, row: usize) -> Pointer {
-        // Tests keep so few bits that keys collide all the time.
-        let mask = if cfg!(test) { 3 } else { u32::MAX };
-        Pointer { hash: self.hasher.hash_one(key) as u32 & mask, row: row as u32 }
+    fn pointer(&self, key: &impl Hash, row: usize) -> (u32, u32) {
+        let hash = self.hasher.hash_one(key) as u32;
+        #[cfg(test)]
+        let hash = hash & probe::HASH_MASK.get();
+        (hash, row as u32)
+    }
+}
+
+#[cfg(test)]
+pub(super) mod probe {
+    use std::cell::Cell;
+
+    thread_local! {
+        /// By default so few bits that keys collide all the time.
+        pub(crate) static HASH_MASK: Cell<u32> = const { Cell::new(3) };
+        pub(crate) static UNPACKED: Cell<usize> = const { Cell::new(0) };
     }
 }

@@ -1,12 +1,12 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use mountguard_fixtures::objects::{self as fixture, Json};
 use mountguard_fixtures::seeded;
-use mountguard_policy::Settings;
 use mountguard_policy::sharing::judge;
 use proptest::prelude::*;
 use serde_json::json;
 
+use super::table::probe;
 use super::*;
 
 fn store(objects: &[Json]) -> Store {
@@ -21,7 +21,7 @@ fn consumer(pod: &Json) -> Consumer {
 
 fn excerpt(store: &Store, pod: &Consumer) -> ClusterView {
     let mut excerpt = store.excerpt(pod);
-    store.add_rivals_of(pod, &mut excerpt);
+    store.add_rivals_of(pod, &mut excerpt, &Settings::default());
     excerpt
 }
 
@@ -39,6 +39,8 @@ fn name() -> impl Strategy<Value = &'static str> {
 fn pod() -> impl Strategy<Value = Json> {
     (name(), name(), prop::collection::vec((name(), 0..3), 0..3), 0..7).prop_map(
         |(name, uid, volumes, state)| {
+            // A pod never changes its volumes, or loses its node.
+            let uid = format!("{uid}{volumes:?}{}", matches!(state, 2 | 3));
             let volumes = volumes.into_iter().map(|(id, how)| match how {
                 0 => json!({"awsElasticBlockStore": {"volumeID": format!("vol-{id}")}}),
                 _ => json!({"persistentVolumeClaim": {"claimName": id}}),
@@ -130,6 +132,10 @@ proptest! {
             let holders = index.pods_on(&index.routes_to(&source));
             prop_assert_eq!(holders.iter().map(|pod| &pod.name).collect::<Vec<_>>(), expected);
             let excerpt = excerpt(&store, &consumer(&fixture::pod("new").claiming(claim)));
+            for holder in &holders {
+                let outlived = |view: &ClusterView| view.outlived.get(&holder.uid).into_iter().flatten().map(|it| format!("{it:?}")).collect::<BTreeSet<_>>();
+                prop_assert_eq!(outlived(&excerpt), outlived(&index));
+            }
             prop_assert_eq!(excerpt.pods_on(&excerpt.routes_to(&source)), holders);
         }
 
@@ -139,14 +145,13 @@ proptest! {
         prop_assert_eq!(verdict(&excerpt(&store, &newcomer)), verdict(&index));
 
         // Nothing is left over from objects that have gone.
-        prop_assert_eq!(&store.rest.outlived, &index.outlived);
         for kind in Kind::all() {
             for name in store.names(kind).collect::<Vec<_>>() {
                 prop_assert!(objects.contains_key(&(kind, name.clone())));
                 store.remove(&name.of(kind));
             }
         }
-        prop_assert!(store.pods.is_blank() && store.claims.is_blank() && store.volumes.is_blank());
+        prop_assert!(store.pods.is_blank() && store.seats.is_blank() && store.claims.is_blank() && store.volumes.is_blank());
         prop_assert_eq!(store.rest, ClusterView::default());
         let mut rebuilt = ClusterView::default();
         for object in objects.values() {
@@ -173,7 +178,7 @@ fn every_field_of_a_pod_survives_packing() {
         .volumes(json!([{"name": "own", "ephemeral": {}}, {"azureDisk": {"diskURI": "é"}}]))
         .with(json!({"status": {"conditions": [unschedulable]}}));
     let name = Name::new("shop", "db");
-    assert_eq!(store(std::slice::from_ref(&pod)).pods.get(&name), Some(consumer(&pod)));
+    assert_eq!(store(std::slice::from_ref(&pod)).pods.get(&name), Some((consumer(&pod), 0)));
 }
 
 #[test]
@@ -200,4 +205,46 @@ fn only_the_latest_departures_are_remembered() {
         store.note_departure(Consumer::new(&Json::new("Pod", "shop", &uid.to_string()).parse()));
     }
     assert_eq!((store.has_departed("uid-0"), store.has_departed("uid-1")), (false, true));
+}
+
+#[test]
+fn a_companion_outlives_only_those_that_left_its_node_while_it_was_there() {
+    let app = |name: &str| fixture::pod(&format!("{name}-0")).of("StatefulSet", name);
+    let companion = || fixture::pod("companion").of("DaemonSet", "companion");
+    let apps =
+        [app("early").running_on("n1"), app("db").running_on("n1"), app("far").running_on("n2")];
+    let mut store = store(&[&apps[..], &[companion()]].concat());
+    for change in [
+        app("early").terminating(),
+        companion().on("n1"),
+        app("db").terminating(),
+        app("far").terminating(),
+        companion().running_on("n1"),
+    ] {
+        store.apply(change.object());
+    }
+    let outlived = excerpt(&store, &consumer(&fixture::pod("new"))).outlived;
+    assert_eq!(outlived["uid-companion"], [consumer(&app("db")).workload().unwrap()]);
+}
+
+#[test]
+fn the_work_for_one_pod_does_not_grow_with_the_pods_on_its_claim() {
+    probe::HASH_MASK.set(u32::MAX);
+    let member = |number: usize| {
+        let pod = fixture::pod(&format!("p{number}")).running_on("n1");
+        pod.of("StatefulSet", &format!("set-{}", number % 50))
+    };
+    let unpacked_among = |count: usize| {
+        let mut store = store(&[fixture::volume("data").spec(json!({"nfs": {}}))]);
+        (0..count).for_each(|number| store.apply(member(number).object()));
+        probe::UNPACKED.set(0);
+        excerpt(&store, &consumer(&member(count)));
+        store.apply(member(count).object());
+        store.apply(member(count).label("changed", "yes").object());
+        store.apply(member(count).terminating().object());
+        probe::UNPACKED.get()
+    };
+    // By rare chance another name has the same hash, and is unpacked too.
+    let (few, many) = (unpacked_among(20), unpacked_among(2000));
+    assert!(few > 0 && many < 2 * few, "{few} among 20, and {many} among 2,000");
 }

@@ -38,7 +38,8 @@ impl<'a> Excerpt<'a> {
 
     /// Adds the pods on the same volumes, as far as the index knows them.
     pub(super) fn add_rivals(&mut self) {
-        self.context.index.read().cache.add_rivals_of(self.pod, &mut self.cluster);
+        let Context { index, settings, .. } = self.context;
+        index.read().cache.add_rivals_of(self.pod, &mut self.cluster, settings);
         self.drop_absent();
     }
 
