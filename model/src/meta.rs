@@ -10,6 +10,7 @@ use crate::maps::{Annotations, Labels};
 fields! {
     ObjectMeta {
         name: Text,
+        generate_name: Text,
         namespace: Text,
         uid: Text,
         resource_version: Text,

@@ -4,6 +4,7 @@ mod context;
 mod decision;
 mod excerpt;
 mod injection;
+mod retry;
 #[cfg(test)]
 mod tests;
 
@@ -49,7 +50,16 @@ impl Admission {
                 };
                 advise(deadline, self.on_workload(workload, check)).await
             }
-            (Route::Mutate, Subject::NewPod(pod)) => advise(deadline, self.mutate_pod(pod)).await,
+            (Route::Mutate, Subject::NewPod(pod)) => {
+                let name = if review.is_unnamed(&pod.metadata) {
+                    retry::reuse_name(&self.context, pod, deadline).await
+                } else {
+                    None
+                };
+                let mut answer = advise(deadline, self.mutate_pod(pod)).await;
+                answer.patch.0.extend(name);
+                answer
+            }
             (Route::Mutate, Subject::Workload(workload)) => {
                 let mutate = |cluster: &_| workload::mutate(workload, cluster, settings).into();
                 advise(deadline, self.on_workload(workload, mutate)).await

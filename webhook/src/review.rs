@@ -76,6 +76,11 @@ pub(crate) enum Route {
 }
 
 impl Review {
+    /// Whether the API server has yet to generate the name, for which the review's UID stands in.
+    pub(crate) fn is_unnamed(&self, object: &ObjectMeta) -> bool {
+        object.name == self.uid
+    }
+
     pub(crate) fn parse(body: &[u8], route: Route) -> Result<Self, Malformed> {
         // Checked whole, which is much faster than string by string.
         let body =

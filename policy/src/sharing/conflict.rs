@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use jiff::SignedDuration;
-use mountguard_model::Text;
+use mountguard_model::{Name, Text};
 
 use crate::consumer::Consumer;
-use crate::fix::Fix;
+use crate::fix::{Change, Fix};
 use crate::source::VolumeSource;
 use crate::warning::HolderName;
 
@@ -36,6 +36,13 @@ pub(super) enum Harm {
     PinnedElsewhere,
     #[strum(to_string = "On any other node this pod would hang on Multi-Attach")]
     MayLandElsewhere,
+}
+
+impl Conflict {
+    /// The pod in the way, if it is only reserved and has the newcomer's controller.
+    pub fn own_last_try(&self) -> Option<&Name> {
+        self.holders.first().map(|it| &it.name).filter(|_| self.fix.change == Change::AwaitRetry)
+    }
 }
 
 impl fmt::Display for Conflict {

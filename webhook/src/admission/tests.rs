@@ -5,6 +5,7 @@ mod outages;
 mod races;
 mod recorded;
 mod reservations;
+mod retries;
 
 use std::time::Duration;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mountguard_lab::api;
-use mountguard_lab::objects::{Object, claim, unplaced};
+use mountguard_lab::objects::{Object, claim, unplaced, workload};
 use mountguard_lab::wait::{eventually, eventually_within, until};
 use serde_json::json;
 
@@ -11,6 +11,7 @@ use crate::shared::WEBHOOK;
 
 crate::harness::tests! {
     Lab: a_pod_that_is_never_stored_blocks_others_only_until_it_expires,
+    Api: a_controller_sees_the_quota_and_not_its_own_reservation,
     Api: a_dry_run_reserves_nothing,
     Lab Long: a_rejected_pod_keeps_no_reservation,
     Api: delete_then_create_is_never_rejected,
@@ -38,6 +39,40 @@ fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
     api::delete("ResourceQuota", &space.name, "none").ok();
     until("every reservation to be swept up", || WEBHOOK.reserved(&space).is_empty());
     space.create(&unplaced("second", "data"));
+}
+
+fn a_controller_sees_the_quota_and_not_its_own_reservation() {
+    let space = WEBHOOK.space();
+    space.create(&Object::new("ResourceQuota", "none").spec(json!({"hard": {"pods": "0"}})));
+    until("the quota", || {
+        space.dry_run(&unplaced("probe", "probe")).message().contains("exceeded quota")
+    });
+    let workloads = [
+        ("Deployment", "web", json!({"replicas": 3})),
+        ("Job", "import", json!({"parallelism": 3})),
+    ];
+    for (kind, name, spec) in &workloads {
+        space.create(&claim(name));
+        space.create(&workload(kind, name, unplaced("any", name)).spec(spec.clone()));
+    }
+    for (_, name, _) in &workloads {
+        // Under one name, all of a controller's tries are one event.
+        until("the quota to refuse one name again and again", || {
+            space.list("Event", "").iter().any(|event| {
+                let refusal = format!("\"{name}-");
+                let message = event["message"].as_str().unwrap_or_default();
+                message.contains(&refusal)
+                    && message.contains("exceeded quota")
+                    && event["count"].as_u64() >= Some(2)
+            })
+        });
+    }
+
+    api::delete("ResourceQuota", &space.name, "none").ok();
+    for (_, name, _) in &workloads {
+        space.event("FailedCreate", &format!("claim \"{name}\" is in use by pod"));
+        assert_eq!(space.list("Pod", &format!("app={name}")).len(), 1, "{name}");
+    }
 }
 
 fn a_dry_run_reserves_nothing() {
