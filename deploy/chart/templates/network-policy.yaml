@@ -18,4 +18,10 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
+    # A replica that has lost the API server asks the others whether they have too.
+    - ports: [{port: admin}]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "mountguard.selector" . | nindent 14 }}
 {{- end }}

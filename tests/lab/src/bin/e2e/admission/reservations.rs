@@ -61,7 +61,8 @@ fn a_controller_sees_the_quota_and_not_its_own_reservation() {
             space.list("Event", "").iter().any(|event| {
                 let refusal = format!("\"{name}-");
                 let message = event["message"].as_str().unwrap_or_default();
-                message.contains(&refusal)
+                !message.starts_with("(combined")
+                    && message.contains(&refusal)
                     && message.contains("exceeded quota")
                     && event["count"].as_u64() >= Some(2)
             })
