@@ -67,7 +67,9 @@ impl Cache for Store {
         let name = &id.full_name();
         match id.kind {
             Kind::Pod => {
-                self.pods.remove(name).into_iter().for_each(|it| self.note_departure(it.0))
+                if let Some((gone, _)) = self.pods.remove(name) {
+                    self.note_departure(gone);
+                }
             }
             Kind::PersistentVolumeClaim => drop(self.claims.remove(name)),
             Kind::PersistentVolume => drop(self.volumes.remove(name)),
@@ -175,7 +177,9 @@ impl Store {
         }
         // In this order, so that a seat which it keeps is never empty, and forgets nothing.
         self.seats.take(&pod);
-        earlier.iter().for_each(|(earlier, _)| self.seats.vacate(earlier));
+        if let Some((earlier, _)) = &earlier {
+            self.seats.vacate(earlier);
+        }
         let seated = earlier.filter(|(earlier, _)| earlier.node() == pod.node());
         self.pods.insert(&(pod, seated.map_or(self.seats.now, |(_, since)| since)));
     }

@@ -65,7 +65,7 @@ pub(crate) async fn run(
                 revive(&shared, || serve::run(shared.clone())),
             )
         };
-        stop.run_until_cancelled(loops).await;
+        stop.run_until_cancelled(Box::pin(loops)).await;
         shared.drain(&inbox);
     };
     // One writer at a time: a save that is under way finishes before the last one.

@@ -6,6 +6,8 @@ mod body;
 #[path = "../src/server/listener.rs"]
 mod listener;
 
+use std::sync::Arc;
+
 use std::path::PathBuf;
 
 use axum::Router;
@@ -31,7 +33,7 @@ async fn main() -> anyhow::Result<()> {
         r#"{"response":{"allowed":true}}"#
     });
     let routes = Router::new().route("/mutate", answer.clone()).route("/validate", answer);
-    let https = listener::Https { tls, failures: Counter::default() };
+    let https = listener::Https { tls, failures: Counter::default(), hang_up: Arc::default() };
     tokio::spawn(listener::serve(socket, Some(https), routes, CancellationToken::new())).await?;
     Ok(())
 }

@@ -120,7 +120,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
 
     let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
     let failures = metrics.handshake_errors.clone();
-    let https = Https { tls: tls.clone(), failures, monitor: monitor.clone() };
+    let https = Https { tls: tls.clone(), failures, hang_up: monitor.stepped_aside.clone() };
     let readiness = Readiness { index, tls, monitor, leaving: leaving.clone() };
     let admin = server::admin_routes(readiness.clone(), metrics.clone());
     tasks.spawn("admin port", server::serve(admin_listener, None, admin, CancellationToken::new()));

@@ -8,6 +8,7 @@ mod peers;
 mod tests;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use mountguard_cluster::{Client, Index, Store};
@@ -64,7 +65,7 @@ pub(crate) struct Monitor {
     standing: watch::Sender<Standing>,
     check_wanted: Notify,
     /// The API server keeps its connections to a replica that has left the Service.
-    pub stepped_aside: Notify,
+    pub stepped_aside: Arc<Notify>,
 }
 
 impl Monitor {

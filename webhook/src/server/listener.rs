@@ -15,13 +15,11 @@ use mountguard_certs::Tls;
 use prometheus_client::metrics::counter::Counter;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
-
-use crate::standing::Monitor;
 
 const MAX_CONNECTIONS: u16 = 4096;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,8 +33,8 @@ const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 pub(crate) struct Https {
     pub tls: Tls,
     pub failures: Counter,
-    /// When the replica steps aside, its connections are closed.
-    pub monitor: Arc<Monitor>,
+    /// Closes the connections that are open, each once its request is answered.
+    pub hang_up: Arc<Notify>,
 }
 
 /// `[::]` stands for every address, also on a kernel without IPv6.
@@ -90,15 +88,15 @@ async fn connection(
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
     match tls {
-        Some(Https { tls, failures, monitor }) => {
-            let stepped_aside = pin!(monitor.stepped_aside.notified());
+        Some(Https { tls, failures, hang_up }) => {
+            let hang_up = pin!(hang_up.notified());
             let handshake =
                 timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(tls.config()).accept(stream));
             // A client that hangs up has had no quarrel with our certificate, nor we with its.
             let stream = handshake.await?.inspect_err(|error| {
                 failures.inc_by((error.kind() == ErrorKind::InvalidData).into());
             })?;
-            http(stream, routes, stop.run_until_cancelled(stepped_aside)).await
+            http(stream, routes, stop.run_until_cancelled(hang_up)).await
         }
         None => http(stream, routes, stop.cancelled()).await,
     }

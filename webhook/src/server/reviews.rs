@@ -1,5 +1,6 @@
 //! The routes that the API server calls.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,9 +59,8 @@ async fn handle(
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
             let deadline = started + timeout.mul_f32(0.75);
-            match unless_relieved(monitor, deadline, admission.answer(route, &review, deadline))
-                .await
-            {
+            let answer = pin!(admission.answer(route, &review, deadline));
+            match unless_relieved(monitor, deadline, answer).await {
                 Some(answer) => {
                     let json =
                         answer.to_json(&review.uid).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use axum::Router;
 use axum::routing::get;
 use mountguard_fixtures::api_server::{ApiServer, Link};

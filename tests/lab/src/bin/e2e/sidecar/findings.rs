@@ -136,7 +136,9 @@ fn a_name_given_twice_is_a_conflict_until_both_disks_are_verified() {
         }
         let id = space.volume_id(&claims[1]);
         let unconfirmed = controller.raises(&id, "device-name-conflict", Warning);
-        claims.iter().for_each(|claim| drop(space.await_ready(claim)));
+        for claim in &claims {
+            space.await_ready(claim);
+        }
         until("the node to see two disks", || {
             let mut about =
                 node.findings(&id).into_iter().filter(|it| it.kind == "device-name-conflict");
