@@ -6,9 +6,8 @@ mod body;
 #[path = "../src/server/listener.rs"]
 mod listener;
 
-use std::sync::Arc;
-
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;

@@ -128,7 +128,9 @@ async fn a_newer_releases_lease_is_left_alone_for_as_long_as_it_says() {
     for entries in [None, Some(json!({"another": "shape"}))] {
         let (server, replica) = with_edited_lease(|spec, content| {
             (content["version"], spec["leaseDurationSeconds"]) = (2.into(), 90.into());
-            entries.iter().for_each(|entries| content["entries"] = entries.clone());
+            if let Some(entries) = &entries {
+                content["entries"] = entries.clone();
+            }
         })
         .await;
         let newer = server.list("leases");
