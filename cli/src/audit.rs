@@ -1,14 +1,23 @@
 //! `audit`: predicts the webhook's verdicts by its own rules, before it is installed.
 
+mod custom;
 mod devices;
+mod environment;
 mod finding;
 mod inventory;
+mod manifests;
+mod origin;
+mod overlay;
 mod replay;
 mod required;
+mod stand_in;
+mod subject;
 #[cfg(test)]
 mod tests;
+mod unjudged;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -21,14 +30,11 @@ use mountguard_policy::Settings;
 use serde::Serialize;
 
 use self::finding::{Finding, Severity};
-use self::inventory::Inventory;
+use self::inventory::{Inventory, Written};
+use self::replay::Auditor;
 use crate::connection::{Access, Connection};
-use crate::input::{self, Source};
-use crate::manifest;
-use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer, in_namespace};
-
-const UNNEEDED: &str = "containers initContainers hostPID imagePullSecrets privileged runAsGroup \
-    runAsNonRoot runAsUser serviceAccount serviceAccountName shareProcessNamespace volumeMode";
+use crate::input;
+use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -81,9 +87,9 @@ pub(crate) async fn run(
     let inventory = if args.filename.is_empty() {
         live(&access.connect().await?).await?
     } else {
-        offline(&input::read(&args.filename)?, access.namespace())?
+        manifests::read(&input::read(&args.filename)?, access.namespace())?
     };
-    let report = audit(inventory, &args.webhook);
+    let report = audit(inventory, &args.webhook)?;
     printer.answer(&report, &report.unread, render)?;
     let fails = report.findings.iter().any(|finding| finding.severity as u8 >= args.fail_on as u8);
     Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -91,7 +97,10 @@ pub(crate) async fn run(
 
 async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
     let mut inventory = Inventory::default();
-    let refusals = cluster.list_all(Inventory::takes, |object| inventory.add(object)).await?;
+    // Nearly every ReplicaSet is an old version of a Deployment.
+    let is_listed = |kind| Inventory::takes(kind) && kind != Kind::ReplicaSet;
+    let mut add = |object| inventory.add(object, Written::default());
+    let refusals = cluster.list_all(is_listed, &mut add).await?;
     // A clean result from half of the facts would pass in CI.
     for kind in [Kind::Pod, Kind::PersistentVolumeClaim] {
         if let Some(reason) = refusals.get(&kind) {
@@ -101,39 +110,30 @@ async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
     // Its labels choose the modes, and a namespace's own users may usually read it.
     if let Some((namespace, _)) = cluster.namespace.as_ref().zip(refusals.get(&Kind::Namespace)) {
         let own = cluster.client.get(&ObjectRef::new(Kind::Namespace, "", namespace)).await;
-        own.into_iter().flatten().for_each(|object| inventory.add(object));
+        own.into_iter().flatten().for_each(add);
     }
     inventory.unread = cluster.unread.take();
     Ok(inventory)
 }
 
-/// As with `kubectl apply`, `-n` is the namespace of whatever names none.
-fn offline(sources: &[Source], namespace: Option<&str>) -> anyhow::Result<Inventory> {
-    let mut inventory = Inventory::default();
-    inventory.unread = input::manifests(sources, |_source, _line, mut object| {
-        let Some(kind) = manifest::kind_of(&object).filter(|it| Inventory::takes(*it)) else {
-            return Ok(());
-        };
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            let is_named = metadata.get("namespace").is_some_and(|it| !it.is_null() && it != "");
-            if kind.is_namespaced() && !is_named {
-                metadata.insert("namespace".into(), namespace.unwrap_or("default").into());
-            }
-        }
-        required::check(kind, &object)?;
-        manifest::parse(kind, object, UNNEEDED).map(|object| inventory.add(object))
-    })?;
-    Ok(inventory)
-}
-
-fn audit(mut inventory: Inventory, webhook: &Webhook) -> Report {
-    let mut findings = devices::conflicts(&inventory.attachments);
-    let (settings, exempt) = (&webhook.settings, &webhook.exempt_namespaces);
-    let checked = replay::judge(&mut inventory, settings, exempt, Timestamp::now(), &mut findings);
+fn audit(inventory: Inventory, webhook: &Webhook) -> anyhow::Result<Report> {
+    let Inventory { cluster, definitions, attachments, mut unread, unjudged } = inventory;
+    let mut auditor = Auditor {
+        cluster,
+        settings: &webhook.settings,
+        exempt_namespaces: &webhook.exempt_namespaces,
+        now: Timestamp::now(),
+        findings: devices::conflicts(&attachments),
+        unjudged,
+        checked: HashSet::new(),
+    };
+    environment::each(&definitions, |members| auditor.judge(members))?;
+    let Auditor { mut findings, unjudged, checked, .. } = auditor;
     findings.sort();
     findings.dedup();
     findings.sort_by_key(|finding| Reverse(finding.severity));
-    Report { findings, checked, unread: inventory.unread }
+    unread.extend(unjudged.notes());
+    Ok(Report { findings, checked: checked.len(), unread })
 }
 
 fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
@@ -143,10 +143,13 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
             Severity::Warning => CAUTION,
             Severity::Info => DIM,
         };
-        let name = in_namespace(&finding.object, &finding.namespace);
+        let name = match &finding.source {
+            Some(source) => format!("{} ({source})", finding.subject),
+            None => finding.subject.to_string(),
+        };
         printer.line(&[(BOLD, &name), (PLAIN, ": "), (style, finding.kind.into())])?;
         let fix = finding.fix.as_ref().map(|fix| format!("Fix: {fix}"));
-        for line in finding.message.lines().chain(fix.as_deref()) {
+        for line in finding.message.lines().chain(fix.iter().flat_map(|fix| fix.lines())) {
             printer.line(&[(PLAIN, "  "), (PLAIN, line)])?;
         }
         printer.line(&[])?;
@@ -156,7 +159,7 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
     };
     let (errors, warnings) = (tally(Severity::Error, "error"), tally(Severity::Warning, "warning"));
     let totals = [errors, warnings, tally(Severity::Info, "change")];
-    let style = if report.findings.is_empty() { GOOD } else { PLAIN };
+    let style = if report.findings.is_empty() && report.unread.is_empty() { GOOD } else { PLAIN };
     let (checked, totals) = (count(report.checked, "workload"), totals.join(", "));
     printer.line(&[(style, &format!("Checked {checked}: {totals}."))])
 }

@@ -27,10 +27,16 @@ pub(super) fn conflicts(attachments: &[VolumeAttachment]) -> Vec<Finding> {
     let contested = holders.into_iter().filter(|(_, volumes)| volumes.len() > 1);
     contested
         .map(|((node, driver, name), volumes)| {
-let volumes = volumes.iter().join(" and ");
-            let text = format!("{driver} gave {name} to {volumes}, so a pod may mount the wrong disk.");
-            let fix = format!("keep new pods off the node, and see at the provider which disk has that name: kubectl cordon {}", shell_word(node));
-            Finding::new(FindingKind::DeviceNameConflict, &ObjectRef::new(Kind::Node, "", node), &text).with_fix(&fix)
+            let volumes = volumes.iter().join(" and ");
+            let text =
+                format!("{driver} gave {name} to {volumes}, so a pod may mount the wrong disk.");
+            let fix = format!(
+                "keep new pods off the node, and see at the provider which disk has that name: \
+                 kubectl cordon {}",
+                shell_word(node)
+            );
+            let node = ObjectRef::new(Kind::Node, "", node).into();
+            Finding::new(FindingKind::DeviceNameConflict, node, &text).with_fix(&fix)
         })
         .collect()
 }

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use mountguard_model::{ObjectRef, Text};
 use serde::Serialize;
+
+use super::subject::Subject;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,9 +27,11 @@ pub(super) enum FindingKind {
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct Finding {
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub namespace: Text,
-    pub object: String,
+    #[serde(flatten)]
+    pub subject: Subject,
+    /// Its file and line, where the input defines the subject more than once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     pub kind: FindingKind,
     pub severity: Severity,
     pub message: String,
@@ -37,7 +40,7 @@ pub(super) struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(kind: FindingKind, about: &ObjectRef, message: &impl Display) -> Self {
+    pub(super) fn new(kind: FindingKind, subject: Subject, message: &impl Display) -> Self {
         let severity = match kind {
             FindingKind::Changed => Severity::Info,
             FindingKind::Warned => Severity::Warning,
@@ -45,8 +48,7 @@ impl Finding {
                 Severity::Error
             }
         };
-        let (namespace, object) = (about.namespace.clone(), about.to_string());
-        Self { namespace, object, kind, severity, message: message.to_string(), fix: None }
+        Self { subject, source: None, kind, severity, message: message.to_string(), fix: None }
     }
 
     pub(super) fn with_fix(self, fix: &impl Display) -> Self {

@@ -1,152 +1,301 @@
 //! Puts every pod before the rules in the order of its creation, as if the webhook had been there.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Display;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use mountguard_model::{
-    Kind, Object, ObjectMeta, ObjectRef, Pod, PodStatus, Reference, Volume, Workload,
-};
+use mountguard_model::{Kind, Object, Pod, PodPhase, Workload};
 use mountguard_policy::ownership::{self, Features};
-use mountguard_policy::{ClusterView, Consumer, Mutation, Settings, Warning, sharing, workload};
+use mountguard_policy::sharing::{self, Verdict};
+use mountguard_policy::{
+    ClusterView, Consumer, Controller, Fix, Mutation, Settings, StuckJob,
+    unconfirmed_network_drivers, workload,
+};
 
+use super::environment::Member;
 use super::finding::{Finding, FindingKind};
-use super::inventory::Inventory;
+use super::inventory::{Item, Maker};
+use super::stand_in::{first_pod, unscheduled};
+use super::subject::Subject;
+use super::unjudged::{Reason, Unjudged};
 
-const MAX_MISSING_CLAIMS_NAMED: usize = 5;
+/// Each costs a look at all the others, and thousands may share one network file system.
+const MAX_WARNED_PODS: usize = 16;
 
-struct Replay<'a> {
-    cluster: &'a mut ClusterView,
-    settings: &'a Settings,
-    now: Timestamp,
-    findings: &'a mut Vec<Finding>,
+/// What lasts from one environment to the next.
+pub(super) struct Auditor<'a> {
+    pub cluster: ClusterView,
+    pub settings: &'a Settings,
+    pub exempt_namespaces: &'a [String],
+    pub now: Timestamp,
+    pub findings: Vec<Finding>,
+    pub unjudged: Unjudged,
     /// The workloads, and the pods that have none, whose pods were judged.
-    judged: HashSet<ObjectRef>,
-    /// Those that already have a verdict, which their other pods would only repeat.
-    reported: HashSet<ObjectRef>,
+    pub checked: HashSet<(Subject, Option<String>)>,
 }
 
-/// Returns how many workloads it looked at.
-pub(super) fn judge(
-    inventory: &mut Inventory,
-    settings: &Settings,
-    exempt_namespaces: &[String],
-    now: Timestamp,
-    findings: &mut Vec<Finding>,
-) -> usize {
-    let Inventory { cluster, pods, workloads, unread, .. } = inventory;
-    let is_exempt = |id: &ObjectRef| exempt_namespaces.iter().any(|it| *it == id.namespace);
-    // A CronJob speaks for its Jobs.
-    let mut authored = workloads.iter().collect_vec();
-    authored.retain(|(id, it)| !is_exempt(id) && !it.is_over() && it.metadata.owner().is_none());
-    // What runs all the time has its volumes first.
-    authored.sort_by_key(|(id, _)| id.kind >= Kind::Job);
-    pods.sort_by_key(|pod| (!pod.has_sandbox(), pod.metadata.creation_timestamp));
+struct Replay<'a, 'b> {
+    auditor: &'a mut Auditor<'b>,
+    makers: BTreeMap<&'a Subject, &'a Maker>,
+    sources: HashMap<&'a Subject, &'a String>,
+    progress: HashMap<Subject, Progress>,
+}
 
-    let (judged, reported) = (HashSet::new(), HashSet::new());
-    let mut replay = Replay { cluster, settings, now, findings, judged, reported };
-    let mut missing = BTreeSet::new();
-    for (id, it) in &authored {
-        replay.workload(id, it);
-        let template = workload::template(it);
-        let unknown = template.claims().filter(|claim| replay.cluster.claim_uid(claim).is_none());
-        missing.extend(unknown.map(ToString::to_string));
+/// A workload's other pods would only repeat a verdict.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    warned_pods: usize,
+    has_conflict: bool,
+}
+
+impl Auditor<'_> {
+    pub(super) fn judge(&mut self, members: &[Member]) {
+        let (mut makers, mut pods) = (BTreeMap::new(), Vec::new());
+        for Member { subject, item, .. } in members {
+            match item {
+                Item::Claim(claim) => self.cluster.apply(Object::Claim(claim.clone())),
+                Item::Maker(maker) => drop(makers.insert(*subject, maker)),
+                Item::Pod(pod) => pods.push(&**pod),
+            }
+        }
+        let sources = members.iter().filter_map(|it| Some((it.subject, it.source.as_ref()?)));
+        let (sources, progress) = (sources.collect(), HashMap::new());
+        Replay { auditor: self, makers, sources, progress }.run(pods);
+        self.cluster.forget_pods_and_claims();
     }
-    for pod in pods.drain(..) {
-        let id = pod.workload().unwrap_or_else(|| pod.id());
+
+    fn is_guarded(&self, pod: &Consumer) -> bool {
+        pod.sources().iter().any(|source| !self.cluster.is_shareable(source))
+    }
+
+    fn is_exempt(&mut self, pod: &Consumer) -> bool {
+        let namespace = &pod.name.namespace;
+        let is_exempt = self.exempt_namespaces.iter().any(|it| it == namespace);
+        if is_exempt && self.is_guarded(pod) {
+            self.unjudged.add(Reason::Exempt, namespace);
+        }
+        is_exempt
+    }
+
+    fn note_missing_facts(&mut self, pod: &Consumer) {
+        for claim in pod.claims().filter(|claim| self.cluster.claim_uid(claim).is_none()) {
+            self.unjudged.add(Reason::MissingClaim, claim);
+        }
+        for driver in unconfirmed_network_drivers(pod, &self.cluster, self.settings) {
+            self.unjudged.add(Reason::AssumedNoAttach, driver);
+        }
+    }
+
+    fn verdict(&self, pod: &Pod) -> Verdict {
+        sharing::judge(&Consumer::new(pod), &self.cluster, &[], self.settings, self.now)
+    }
+}
+
+impl<'a> Replay<'a, '_> {
+    fn run(mut self, mut pods: Vec<&Pod>) {
+        let mut authored = self.authored();
+        // What runs all the time has its volumes first.
+        authored.sort_by_key(|(.., workload)| workload.kind >= Kind::Job);
+        pods.sort_by_key(|pod| (!pod.has_sandbox(), pod.metadata.creation_timestamp));
+        // A stand-in would collide with the very pods that it stands for.
+        let children = authored.iter().map(|(.., workload)| &workload.metadata);
+        let children = children.chain(pods.iter().map(|pod| &pod.metadata));
+        let mut has_pods: HashSet<_> = children.filter_map(Subject::controller_of).collect();
+
+        for pod in pods {
+            let subject = Subject::behind(pod);
+            self.existing_pod(&subject, pod);
+            self.auditor.cluster.apply(Object::Pod(Box::new(pod.clone())));
+            has_pods.insert(subject);
+        }
+        // After the pods, which show whether a Deployment is being moved.
+        for (subject, maker, workload) in &authored {
+            self.workload(subject, maker, workload);
+        }
+        let stuck_jobs = self.stuck_jobs();
+        for (subject, maker, workload) in authored.into_iter().filter(|it| !has_pods.contains(it.0))
+        {
+            let pod = first_pod(maker, workload);
+            let is_admitted = self.pod(subject, &pod, |job| match workload.kind {
+                Kind::CronJob => {
+                    Some(StuckJob::OfCronJob(stuck_jobs.get(subject).map(|it| it.id())))
+                }
+                _ => Some(job),
+            });
+            // A CronJob's pod is not there most of the time, so it keeps nobody out.
+            if is_admitted && workload.kind != Kind::CronJob {
+                self.auditor.cluster.apply(Object::Pod(Box::new(pod)));
+            }
+        }
+    }
+
+    /// The templates that will make pods, and that no other speaks for, as a CronJob does for its Jobs.
+    fn authored(&mut self) -> Vec<(&'a Subject, &'a Maker, &'a Workload)> {
+        let mut authored = Vec::new();
+        for (&subject, &maker) in &self.makers {
+            for workload in &maker.workloads {
+                let Workload { kind, metadata, spec, .. } = workload;
+                let parent = Subject::controller_of(metadata);
+                let is_version = *kind == Kind::ReplicaSet
+                    && parent.as_ref().is_some_and(|parent| self.makers.contains_key(parent));
+                let template = workload::template(workload);
+                if is_version || metadata.owner().is_some() || self.auditor.is_exempt(&template) {
+                    continue;
+                }
+                let is_idle = spec.suspend || spec.replicas == Some(0);
+                if is_idle && parent.is_none() && self.auditor.is_guarded(&template) {
+                    self.auditor.unjudged.add(Reason::Idle, subject);
+                }
+                authored.extend((!workload.is_over()).then_some((subject, maker, workload)));
+            }
+        }
+        authored
+    }
+
+    /// For each CronJob, a Job of its own that waits for a pod.
+    fn stuck_jobs(&self) -> HashMap<Subject, &'a Workload> {
+        let all = self.makers.values().flat_map(|maker| &maker.workloads);
+        let stuck = all.filter(|it| it.kind == Kind::Job && it.lacks_pods());
+        stuck.filter_map(|job| Some((Subject::controller_of(&job.metadata)?, job))).collect()
+    }
+
+    fn workload(&mut self, subject: &Subject, maker: &Maker, object: &Workload) {
+        let template = workload::template(object);
+        self.auditor.note_missing_facts(&template);
+        let Auditor { cluster, settings, .. } = &*self.auditor;
+        // The webhook is not called for a custom resource, and so cannot switch its strategy.
+        let mutation = match maker.custom {
+            None => workload::mutate(object, cluster, settings),
+            Some(_) => Mutation::default(),
+        };
+        if !mutation.patch.is_empty() {
+            return self.report(
+                FindingKind::Changed,
+                subject,
+                &mutation.warnings.iter().join("\n"),
+                None,
+            );
+        }
+        let (collision, warnings) = workload::check(object, cluster, settings);
+        match collision {
+            Some(it) => self.report(FindingKind::WillHang, subject, &it, Some(it.fix.clone())),
+            None if maker.custom.as_ref().is_some_and(|custom| !custom.is_understood)
+                && self.auditor.is_guarded(&template) =>
+            {
+                self.auditor.unjudged.add(Reason::UnknownKind, subject);
+            }
+            None => {}
+        }
+        for warning in warnings.iter().chain(&mutation.warnings) {
+            self.report(FindingKind::Warned, subject, warning, None);
+        }
+    }
+
+    fn existing_pod(&mut self, subject: &Subject, pod: &Pod) {
+        let consumer = Consumer::new(pod);
+        if self.auditor.is_exempt(&consumer) {
+            return;
+        }
+        self.auditor.note_missing_facts(&consumer);
+        let (maker, made_by) = (self.makers.get(subject), consumer.workload());
+        // These replace a pod only once it has gone, so their pods tell all.
+        let is_plain = |it: &Controller| {
+            it.is("StatefulSet") || it.is("DaemonSet") || it.is_one_run() && !it.is("CronJob")
+        };
+        if maker.is_none()
+            && made_by.as_ref().is_some_and(|it| !is_plain(it))
+            && self.auditor.is_guarded(&consumer)
+        {
+            self.auditor.unjudged.add(Reason::OnlyPods, subject);
+        }
+
         // Only a template can show that a node was its author's choice and not the scheduler's.
         let is_pinned = |it: &Workload| it.template_spec().template.node().is_some();
-        let was_placed = pod.metadata.owner().is_some()
-            && id.kind != Kind::DaemonSet
-            && !workloads.get(&id).is_some_and(is_pinned);
-        if !is_exempt(&id) {
-            replay.pod(&id, &if was_placed { unscheduled(&pod) } else { pod.clone() });
-        }
-        replay.cluster.apply(Object::Pod(Box::new(pod)));
-    }
-    for (id, it) in authored {
-        // A CronJob's pod is not there most of the time, so it keeps nobody out.
-        let pod = first_pod(it);
-        if !replay.judged.contains(id) && replay.pod(id, &pod) && id.kind != Kind::CronJob {
-            replay.cluster.apply(Object::Pod(Box::new(pod)));
+        let is_bare = made_by.is_none() && pod.metadata.owner().is_none();
+        let keeps_node = is_bare
+            || made_by.is_some_and(|it| it.is("DaemonSet") || it.is("Node"))
+            || maker.is_some_and(|maker| maker.workloads.iter().any(is_pinned));
+        let as_created = if keeps_node { pod.clone() } else { unscheduled(pod) };
+        // A Job that got its pod to run is not stuck.
+        let is_admitted = self.pod(subject, &as_created, |job| (!pod.has_sandbox()).then_some(job));
+
+        let was_stored = pod.status.phase != PodPhase::Unknown;
+        if is_bare
+            && was_stored
+            && is_admitted
+            && self.progress[subject].warned_pods > 0
+            && self.auditor.verdict(&unscheduled(pod)).rejection().is_some()
+        {
+            self.auditor.unjudged.add(Reason::AssumedPinned, subject);
         }
     }
 
-    if !missing.is_empty() {
-        let names = missing.iter().take(MAX_MISSING_CLAIMS_NAMED).join(", ");
-        let more = if missing.len() > MAX_MISSING_CLAIMS_NAMED { " and more" } else { "" };
-        unread.push(format!("could not judge claims that were not found: {names}{more}"));
-    }
-    replay.judged.len()
-}
-
-impl Replay<'_> {
-    fn workload(&mut self, id: &ObjectRef, object: &Workload) {
-        let mutation = workload::mutate(object, self.cluster, self.settings);
-        if !mutation.patch.is_empty() {
-            let changes = mutation.warnings.iter().join("\n");
-            return self.findings.push(Finding::new(FindingKind::Changed, id, &changes));
-        }
-        let (collision, warnings) = workload::check(object, self.cluster, self.settings);
-        let hang =
-            collision.map(|it| Finding::new(FindingKind::WillHang, id, &it).with_fix(&it.fix));
-        self.findings.extend(hang);
-        self.warn(id, warnings.iter().chain(&mutation.warnings));
-    }
-
-    /// Whether the pod is admitted.
-    fn pod(&mut self, id: &ObjectRef, pod: &Pod) -> bool {
-        if self.judged.insert(id.clone()) {
-            // Whether the cluster has that feature gate is for the webhook to find out.
-            let features = Features { selinux_mount: true };
-            let mutation = ownership::mutate(pod, self.cluster, self.settings, features);
-            let changed = changes(&mutation).map(|it| Finding::new(FindingKind::Changed, id, &it));
-            self.findings.extend(changed);
-            self.warn(id, &mutation.warnings);
-        }
-        if self.reported.contains(id) {
+    /// Whether the pod is admitted. `real_job` corrects the Job that a fix says to delete.
+    fn pod(
+        &mut self,
+        subject: &Subject,
+        pod: &Pod,
+        real_job: impl Fn(StuckJob) -> Option<StuckJob>,
+    ) -> bool {
+        let mut progress = self.progress.get(subject).copied().unwrap_or_else(|| {
+            self.ownership(subject, pod);
+            Progress::default()
+        });
+        if progress.has_conflict || progress.warned_pods >= MAX_WARNED_PODS {
             return true;
         }
-        let verdict =
-            sharing::judge(&Consumer::new(pod), self.cluster, &[], self.settings, self.now);
-        if !verdict.conflicts.is_empty() || !verdict.warnings.is_empty() {
-            self.reported.insert(id.clone());
-        }
+        let verdict = self.auditor.verdict(pod);
         for conflict in &verdict.conflicts {
             let kind = if conflict.rejects { FindingKind::Rejected } else { FindingKind::Warned };
-            self.findings.push(Finding::new(kind, id, conflict).with_fix(&conflict.fix));
+            let mut fix = conflict.fix.clone();
+            fix.stuck_job = fix.stuck_job.and_then(&real_job);
+            self.report(kind, subject, conflict, Some(fix));
         }
-        self.warn(id, &verdict.warnings);
+        for warning in verdict.warnings.iter().filter(|_| progress.warned_pods == 0) {
+            self.report(FindingKind::Warned, subject, warning, None);
+        }
+        progress.has_conflict = !verdict.conflicts.is_empty();
+        progress.warned_pods += usize::from(!verdict.warnings.is_empty());
+        self.progress.insert(subject.clone(), progress);
         verdict.rejection().is_none()
     }
 
-    fn warn<'w>(&mut self, id: &ObjectRef, warnings: impl IntoIterator<Item = &'w Warning>) {
-        self.findings
-            .extend(warnings.into_iter().map(|text| Finding::new(FindingKind::Warned, id, text)));
+    fn ownership(&mut self, subject: &Subject, pod: &Pod) {
+        self.auditor.checked.insert((subject.clone(), self.source(subject)));
+        // Whether the cluster has that feature gate is for the webhook to find out.
+        let features = Features { selinux_mount: true };
+        let mutation =
+            ownership::mutate(pod, &self.auditor.cluster, self.auditor.settings, features);
+        if let Some(changes) = changes(&mutation) {
+            self.report(FindingKind::Changed, subject, &changes, None);
+        }
+        for warning in &mutation.warnings {
+            self.report(FindingKind::Warned, subject, warning, None);
+        }
     }
-}
 
-/// As it was before the scheduler gave it a node.
-fn unscheduled(pod: &Pod) -> Pod {
-    let mut pod = Pod { status: PodStatus::default(), ..pod.clone() };
-    pod.spec.node_name.clear();
-    pod
-}
-
-/// A pod as the workload would make one.
-fn first_pod(workload: &Workload) -> Pod {
-    let (Workload { kind, metadata, .. }, mut pod) = (workload, workload.template());
-    let suffix = if *kind == Kind::StatefulSet { "0".into() } else { format!("<{kind}>") };
-    let name = format!("{}-{suffix}", metadata.name);
-    for claim in &workload.template_spec().volume_claim_templates {
-        let volume = &claim.metadata.name;
-        pod.spec.volumes.push(Volume::for_claim(volume, &format!("{volume}-{name}")));
+    fn source(&self, subject: &Subject) -> Option<String> {
+        self.sources.get(subject).copied().cloned()
     }
-    let kind = if *kind == Kind::CronJob { Kind::Job } else { *kind }.name().into();
-    let owner =
-        Reference { kind, name: metadata.name.clone(), controller: true, ..Reference::default() };
-    pod.metadata = ObjectMeta { name: name.into(), owner_references: vec![owner], ..pod.metadata };
-    pod
+
+    fn report(
+        &mut self,
+        kind: FindingKind,
+        subject: &Subject,
+        message: &impl Display,
+        fix: Option<Fix>,
+    ) {
+        let maker = self.makers.get(subject);
+        let fitted = |fix: Fix| match maker.map(|maker| (&maker.custom, maker.metadata())) {
+            Some((Some(_), _)) => fix.for_custom_resource(),
+            Some((None, Some(metadata))) => fix.for_workload(metadata),
+            _ => fix,
+        };
+        let (source, fix) = (self.source(subject), fix.map(|fix| fitted(fix).to_string()));
+        let finding = Finding { source, fix, ..Finding::new(kind, subject.clone(), message) };
+        self.auditor.findings.push(finding);
+    }
 }
 
 /// A pod's patch, in words.

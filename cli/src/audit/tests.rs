@@ -1,6 +1,10 @@
+mod custom;
+mod environments;
+mod notes;
+
 use clap::Parser;
 
-use super::{audit, offline};
+use super::{Report, audit, manifests};
 use crate::args::{Args, Command};
 use crate::input::Source;
 
@@ -39,16 +43,27 @@ fn attachment(volume: &str, node: &str, path: &str) -> String {
     )
 }
 
-fn findings(flags: &str, documents: &[String]) -> String {
+fn report(flags: &str, files: &[(&str, String)]) -> Report {
     let Command::Audit(args) =
         Args::parse_from(format!("plugin audit {flags}").split_whitespace()).command
     else {
         panic!("not an audit")
     };
-    let source = Source::new("in", documents.join("\n---\n").as_bytes()).unwrap();
-    let report = audit(offline(&[source], None).unwrap(), &args.webhook);
-    let each = report.findings.iter().map(|it| format!("{} {}", it.object, <&str>::from(it.kind)));
+    let source = |(name, text): &(&str, String)| Source::new(*name, text.as_bytes()).unwrap();
+    let sources: Vec<_> = files.iter().map(source).collect();
+    audit(manifests::read(&sources, None).unwrap(), &args.webhook).unwrap()
+}
+
+fn summary(report: Report) -> String {
+    let each = report.findings.iter().map(|it| {
+        let source = it.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
+        format!("{} {}{source}", it.subject.object, <&str>::from(it.kind))
+    });
     each.chain(report.unread).collect::<Vec<_>>().join(", ")
+}
+
+fn findings(flags: &str, documents: &[String]) -> String {
+    summary(report(flags, &[("in", documents.join("\n---\n"))]))
 }
 
 #[test]
@@ -62,7 +77,11 @@ fn gives_the_webhooks_verdicts() {
         ("", vec![once(), rolling()], "deployment/web will-hang"),
         ("--rollout recreate", vec![once(), rolling()], "deployment/web changed"),
         ("--rwo off", vec![once(), rolling()], ""),
-        ("--exempt-namespaces default", vec![once(), rolling()], ""),
+        (
+            "--exempt-namespaces default",
+            vec![once(), rolling()],
+            "skipped exempt namespaces: default",
+        ),
         ("", vec![claim("ReadWriteMany"), rolling()], ""),
         ("", vec![rolling()], "could not judge claims that were not found: default/data"),
         ("", vec![once(), recreated("db", ""), recreated("web", "")], "deployment/web rejected"),
