@@ -1,20 +1,26 @@
 //! On real kubelets: what hangs without mountguard, and that each fix it suggests works.
 
-use std::fs;
+mod jobs;
+mod steps;
 
 use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, disk, pod, workload};
-use mountguard_lab::process::sh;
+use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
-use mountguard_lab::{api, lab, paper};
+use mountguard_lab::{api, paper};
 use serde_json::{Value, json};
 
+use self::jobs::{a_backup_runs_after_the_suggested_steps, ci_jobs_run_after_the_suggested_steps};
+use self::steps::{Chart, run_command, user, with_disk};
 use crate::shared::installed;
 
 crate::harness::tests! {
     Kubelets: unguarded_a_second_pod_hangs_on_multi_attach,
     Kubelets: the_block_in_a_rejection_can_be_pasted,
     Kubelets: a_stopped_rollout_finishes_with_the_suggested_command,
+    Kubelets: a_backup_runs_after_the_suggested_steps,
+    Kubelets: ci_jobs_run_after_the_suggested_steps,
+    Kubelets: a_copy_for_debugging_runs_with_the_suggested_flag,
     Kubelets: a_parallel_job_finishes_with_the_suggested_command,
     Kubelets: a_statefulset_runs_with_claim_templates,
     Kubelets: a_daemonset_runs_with_an_ephemeral_volume,
@@ -23,19 +29,8 @@ crate::harness::tests! {
     Kubelets Alone: a_drain_moves_a_pod_without_a_rejection,
 }
 
-fn user(name: &str) -> Object {
-    pod(name).claiming("data")
-}
-
-fn with_disk() -> Space {
-    let space = installed();
-    space.create(&disk("data"));
-    space
-}
-
 fn run_suggested_command(space: &Space) {
-    let event = space.event("FailedCreate", "kubectl -n");
-    sh(&event[event.find("kubectl -n").unwrap()..]);
+    run_command(&space.event("FailedCreate", "kubectl -n"));
 }
 
 fn await_rollout(space: &Space, workload: &str) {
@@ -68,16 +63,39 @@ fn the_block_in_a_rejection_can_be_pasted() {
 }
 
 fn a_stopped_rollout_finishes_with_the_suggested_command() {
-    let space = with_disk();
-    space.create(&workload("Deployment", "db", user("db")));
-    let old = space.await_pods("app=db", 1).remove(0);
-    space.kubectl("rollout restart deployment/db");
-    space.event("FailedCreate", "use the Recreate strategy");
-    space.await_ready(api::name_of(&old));
+    let chart = Chart::new();
+    let with_helm = |space: &Space, deployment: &Object| chart.upgrade(space, deployment);
+    let with_kubectl =
+        |space: &Space, deployment: &Object| assert!(space.apply(deployment, "").is_ok);
+    // A manifest that states its strategy undoes a patch, or conflicts with it.
+    let version = |number: &str| {
+        workload("Deployment", "db", user("db").label("release", number))
+            .spec(json!({"strategy": {"type": "RollingUpdate"}}))
+    };
+    for apply in [&with_helm as &dyn Fn(&Space, &Object), &with_kubectl] {
+        let space = with_disk();
+        apply(&space, &version("1"));
+        space.await_pods("release=1", 1);
+        apply(&space, &version("2"));
+        let rejection = space.event("FailedCreate", "use the Recreate strategy");
+        space.await_pods("release=1", 1);
 
-    run_suggested_command(&space);
-    await_rollout(&space, "deployment/db");
-    assert_ne!(api::name_of(&space.await_pods("app=db", 1)[0]), api::name_of(&old));
+        run_command(&rejection);
+        space.await_pods("release=2", 1);
+        apply(&space, &version("3"));
+        await_rollout(&space, "deployment/db");
+        space.await_pods("release=3", 1);
+    }
+}
+
+fn a_copy_for_debugging_runs_with_the_suggested_flag() {
+    let space = with_disk();
+    space.start(&user("db").label("app", "db"));
+    let debug = "debug db --copy-to twin --image localhost/busybox:lab";
+    let refused = try_sh(&format!("kubectl -n {} {debug}", space.name));
+    assert!(!refused.is_ok && refused.stderr.contains("add --same-node"), "{refused:?}");
+    space.kubectl(&format!("{debug} --same-node"));
+    space.await_ready("twin");
 }
 
 fn a_parallel_job_finishes_with_the_suggested_command() {
@@ -117,13 +135,8 @@ fn a_daemonset_runs_with_an_ephemeral_volume() {
 fn rollout_recreate_finishes_under_kubectl_and_helm() {
     // With these, a pod that avoids one real node is still not pinned to the other.
     paper::add_shared_nodes();
-    let chart = lab::scratch("app");
-    fs::create_dir(chart.join("templates")).unwrap();
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}").unwrap();
-    let with_helm = |space: &Space, deployment: &Object| {
-        fs::write(chart.join("templates/db.yaml"), deployment.0.to_string()).unwrap();
-        sh(&format!("helm -n {} upgrade --install db '{}'", space.name, chart.display()));
-    };
+    let chart = Chart::new();
+    let with_helm = |space: &Space, deployment: &Object| chart.upgrade(space, deployment);
     let with_kubectl =
         |space: &Space, deployment: &Object| assert!(space.apply(deployment, "").is_ok);
 

@@ -129,6 +129,9 @@ fn the_mode_comes_from_the_flag_the_namespace_or_the_pod() {
         space.bound_claim("data", json!({}));
         let pod = unplaced("db", "data").context(untouched.clone()).with(json!({"metadata": {"annotations": {MODE: annotation}}}));
         let reply = eventually(case, || Some(space.dry_run(&pod).ok()).filter(|it| it.body["spec"]["securityContext"] == *expected));
+        let mark = reply.body["metadata"]["annotations"]["mountguard.io/ownership-changed"].as_str();
+        let done = if *expected == moved { "fsGroup=7->supplementalGroups" } else { "fsGroupChangePolicy=OnRootMismatch" };
+        assert_eq!(mark, (*expected != untouched).then_some(done), "{case}");
         assert_eq!(reply.warns("valid values are on-root-mismatch, supplemental-groups, off"), annotation == Some("none"), "{case}");
     }
 }

@@ -12,6 +12,7 @@ crate::harness::tests! {
     Api: a_pod_tied_to_the_holders_node_is_admitted_and_a_near_miss_is_not,
     Api: finished_terminating_and_gated_pods_hold_nothing,
     Api: only_volumes_that_one_node_can_have_are_guarded,
+    Api: a_driver_with_an_attach_step_is_guarded_whatever_its_name,
     Api: two_volumes_with_one_handle_are_one_disk,
     Api: an_ephemeral_claim_is_held_by_its_pod,
     Api: tektons_assistant_may_move_while_its_tasks_run,
@@ -86,7 +87,7 @@ fn finished_terminating_and_gated_pods_hold_nothing() {
 
     space.create(&claim("other"));
     space.create(&unplaced("gated", "other").spec(json!({"schedulingGates": [{"name": "queue"}]})));
-    space.create(&unplaced("ungated", "other"));
+    assert!(space.create(&unplaced("ungated", "other")).warns("has a scheduling gate"));
 }
 
 #[rustfmt::skip]
@@ -112,6 +113,31 @@ fn only_volumes_that_one_node_can_have_are_guarded() {
     for name in ["pod-only", "absent"] {
         space.create(&unplaced(&format!("{name}-1"), name));
         space.create(&unplaced(&format!("{name}-2"), name));
+    }
+}
+
+fn a_driver_with_an_attach_step_is_guarded_whatever_its_name() {
+    let space = WEBHOOK.space();
+    let (rook, unlisted) = (format!("{}.cephfs.csi.ceph.com", space.name), &space.name);
+    for (claim, driver) in [("data", &rook), ("other", unlisted)] {
+        space.bound_claim(claim, json!({"csi": {"driver": driver}}));
+        space.hold(unplaced(claim, claim));
+    }
+    // The field cannot be changed.
+    let register = |driver: &str, attaches: bool| {
+        api::delete("CSIDriver", "", driver);
+        space.create(&Object::new("CSIDriver", driver).spec(json!({"attachRequired": attaches})));
+    };
+    register(&rook, false);
+    until("it to be admitted", || space.dry_run(&second()).warns("it is a network file system"));
+    register(&rook, true);
+    register(unlisted, false);
+    until("the list to be named", || {
+        space.dry_run(&unplaced("second", "other")).rejection().contains("networkDrivers")
+    });
+    assert!(!space.dry_run(&second()).rejection().contains("networkDrivers"));
+    for driver in [&rook, unlisted] {
+        api::delete("CSIDriver", "", driver).ok();
     }
 }
 
