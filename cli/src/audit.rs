@@ -97,10 +97,8 @@ pub(crate) async fn run(
 
 async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
     let mut inventory = Inventory::default();
-    // Nearly every ReplicaSet is an old version of a Deployment.
-    let is_listed = |kind| Inventory::takes(kind) && kind != Kind::ReplicaSet;
     let mut add = |object| inventory.add(object, Written::default());
-    let refusals = cluster.list_all(is_listed, &mut add).await?;
+    let refusals = cluster.list_all(Inventory::takes, &mut add).await?;
     // A clean result from half of the facts would pass in CI.
     for kind in [Kind::Pod, Kind::PersistentVolumeClaim] {
         if let Some(reason) = refusals.get(&kind) {

@@ -59,6 +59,10 @@ pub(crate) enum Change {
     AwaitScheduling,
     #[strum(to_string = "wait. Both pods have the same controller, which will try again.")]
     AwaitRetry,
+    #[strum(
+        to_string = "try again once that pod has ended. It lacks the label that this one follows."
+    )]
+    AwaitEnd,
 }
 
 /// A Job whose pod is rejected. Its template cannot be changed, so no pin reaches it.

@@ -69,6 +69,12 @@ impl Inventory {
             // With no mode it would pass as one that any number of pods may share.
             Object::Claim(claim) if claim.spec.access_modes.is_empty() => return,
             Object::Claim(claim) => (claim.id(), Item::Claim(claim)),
+            // Its Deployment speaks for it, and most are old versions.
+            Object::Workload(it)
+                if it.kind == Kind::ReplicaSet && it.metadata.owner().is_some() =>
+            {
+                return;
+            }
             Object::Workload(it) => {
                 (it.id(), Item::Maker(Maker { workloads: vec![*it], custom: None }))
             }

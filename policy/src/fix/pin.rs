@@ -49,6 +49,12 @@ impl Pin {
         let value: Text = name.chars().filter(is_allowed).take(MAX_LABEL_VALUE).collect();
         Self::NewLabel(value.trim_matches(['-', '.']).into())
     }
+
+    /// Whether this is a new label that the pod was given on our earlier advice.
+    pub(crate) fn has_been_added_to(&self, pod: &Consumer) -> bool {
+        matches!(self, Self::NewLabel(value) if pod.labels.get(SHARES) == Some(value))
+            && !pod.beside().is_empty()
+    }
 }
 
 impl fmt::Display for Pin {

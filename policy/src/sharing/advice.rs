@@ -24,6 +24,7 @@ pub(super) fn fix(
     let change = within_workload(newcomer, holder).unwrap_or_else(|| {
         match pin(newcomer, holder, volume.source, cluster) {
             _ if harm == Harm::Exclusive => Change::StopHolder,
+            Some(pin) if pin.has_been_added_to(newcomer) => Change::AwaitEnd,
             Some(pin) if harm == Harm::PinnedElsewhere || newcomer.node.is_some() => {
                 Change::ReplacePin(pin)
             }

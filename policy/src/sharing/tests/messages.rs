@@ -49,6 +49,7 @@ fn a_job_is_told_every_step() {
         ("a CronJob's run", db(), run("backup-29000000"), &[r#"{"app":"db"}"#, "every later run: kubectl -n shop delete job backup-29000000"][..]),
         ("Jobs that are named after a date", run("dump-20270101"), run("dump-20270102"), &["affinity", "labels", "create it with that change"]),
         ("runs with a label in common", ci("ci-1"), ci("ci-2"), &[r#""matchLabels":{"app":"ci"}"#, "delete job ci-2"]),
+        ("the advice was followed, and an older run holds", run("ci-1"), run("ci-2").label("mountguard.io/shares", "data").beside("any"), &["once that pod has ended"]),
         ("runs with none", run("ci-1"), run("ci-2"), &[r#""matchLabels":{"mountguard.io/shares":"data"}"#, r#"Add to its labels: {"mountguard.io/shares":"data"}"#, "delete job ci-2"]),
     ] {
         let message = message(&[holder], &newcomer);

@@ -3,7 +3,7 @@
 mod jobs;
 mod steps;
 
-use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, disk, pod, workload};
+use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, disk, workload};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;

@@ -2,7 +2,6 @@
 
 use mountguard_lab::objects::{Object, workload};
 use mountguard_lab::space::Space;
-use mountguard_lab::wait::until;
 use serde_json::{Value, json};
 
 use super::steps::{Chart, pasted, run_command, user, with_disk};
@@ -15,33 +14,26 @@ pub(super) fn a_backup_runs_after_the_suggested_steps() {
     let (space, chart) = (with_disk(), Chart::new());
     space.create(&workload("StatefulSet", "db", user("db")));
     let node = node_of(&space, "app=db");
-    let backup = |pod: Object| {
-        workload("CronJob", "backup", pod)
-            .spec(json!({"schedule": "@yearly", "concurrencyPolicy": "Forbid"}))
+    // The controller makes up for the last run that it has missed, so a later minute is a new run.
+    let upgrade = |minute: u8, pod: &Object| {
+        let spec = json!({"schedule": format!("{minute} 0 1 1 *"), "concurrencyPolicy": "Forbid"});
+        let pod = pod.clone().label("run", &minute.to_string());
+        chart.upgrade(&space, &workload("CronJob", "backup", pod).spec(spec));
     };
-    // The controller makes up for the last run that it has missed.
-    let fall_due = || {
-        let missed = json!({"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}});
-        space.patch("CronJob", "backup/status", &missed);
-    };
-    chart.upgrade(&space, &backup(user("any")));
-    fall_due();
+    upgrade(1, &user("any"));
+    let long_ago = json!({"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}});
+    space.patch("CronJob", "backup/status", &long_ago);
     let fix = space.event("FailedCreate", "CronJob's pod template");
-    until("the Job to count as active", || {
-        space.get("CronJob", "backup")["status"]["active"].is_array()
-    });
 
     let pinned = user("any").with(pasted(&fix));
-    chart.upgrade(&space, &backup(pinned.clone()));
-    fall_due();
+    upgrade(2, &pinned);
     space.event("JobAlreadyActive", "Forbid");
     run_command(&fix);
-    assert_eq!(node_of(&space, "app=backup"), node);
+    assert_eq!(node_of(&space, "run=2"), node);
 
-    chart.upgrade(&space, &backup(pinned.label("release", "2")));
-    fall_due();
-    space.kubectl("delete jobs --all");
-    assert_eq!(node_of(&space, "release=2"), node);
+    upgrade(3, &pinned);
+    space.kubectl("delete jobs --selector run=2");
+    assert_eq!(node_of(&space, "run=3"), node);
 }
 
 pub(super) fn ci_jobs_run_after_the_suggested_steps() {
