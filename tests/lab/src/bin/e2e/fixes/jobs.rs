@@ -19,6 +19,8 @@ pub(super) fn a_backup_runs_after_the_suggested_steps() {
         let spec = json!({"schedule": format!("{minute} 0 1 1 *"), "concurrencyPolicy": "Forbid"});
         let pod = pod.clone().label("run", &minute.to_string());
         chart.upgrade(&space, &workload("CronJob", "backup", pod).spec(spec));
+        // After a change of schedule it sleeps until the next run, unless something else changes.
+        space.kubectl(&format!("annotate --overwrite cronjob backup woken={minute}"));
     };
     upgrade(1, &user("any"));
     let long_ago = json!({"status": {"lastScheduleTime": "2020-01-01T00:00:00Z"}});
