@@ -33,7 +33,7 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
     let scope =
         Scope { namespace: access.namespace().map(String::from), targets: targets(&args.objects)? };
     let is_live = args.filename.is_empty();
-    let (index, unread) = if is_live {
+    let (index, mut unread) = if is_live {
         gather::from_cluster(&access.connect().await?, &scope).await?
     } else {
         gather::from_files(&input::read(&args.filename)?)?
@@ -41,6 +41,11 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
     let now = index.latest_time().max(is_live.then(Timestamp::now));
     let hint = if is_live { ". Is it in another namespace?" } else { " in the input" };
     let report = Report::new(&index, &scope, now).map_err(|missing| anyhow!("{missing}{hint}"))?;
+    if let Some(namespace) = access.namespace().filter(|_| !is_live && report.stuck.is_empty())
+        && index.pods().all(|pod| !["", namespace].contains(&&*pod.metadata.namespace))
+    {
+        unread.push(format!("the input has no pods in {namespace}"));
+    }
     Ok(printer.answer(&Answer::new(report, &unread), &unread, render::answer)?)
 }
 

@@ -33,8 +33,8 @@ fn without_margins(text: &str) -> Cow<'_, str> {
         let has_margin = |line: &&str| after(margin, line).is_some();
         let above = text[copied..known.start()].split_inclusive('\n').rev().take_while(has_margin);
         let below = text[known.start()..].split_inclusive('\n').take_while(has_margin);
-        // Indented, this is a value in a manifest.
-        if found.name("inline").is_some() && !indent.is_empty() {
+        // This is a key in a manifest, and its value.
+        if found.name("inline").is_some() && !indent.is_empty() && margin.ends_with(": ") {
             continue;
         }
         let start = known.start() - above.map(str::len).sum::<usize>();

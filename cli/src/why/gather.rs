@@ -3,6 +3,8 @@
 //! Each way also returns notes on what it had to do without.
 
 mod files;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -43,6 +45,12 @@ pub(super) async fn from_cluster(
             Some(object) => index.apply(object),
             None => bail!("could not read {id}: {} {name:?} not found", kind.plural()),
         }
+    }
+
+    let is_empty = index.pods().next().is_none() && scope.subjects(&index).is_empty();
+    if let Some(namespace) = cluster.namespace.as_ref().filter(|_| is_empty) {
+        cluster
+            .note(format!("{namespace} has no pods. Choose a namespace with -n, or all with -A"));
     }
 
     let mut claims = Claims::new();

@@ -53,7 +53,10 @@ impl<'a> Reader<'a> {
             let run = |text| Run { file, line, text };
             match piece {
                 Piece::Object(object) => {
-                    let Some(kind) = manifest::kind_of(&object) else { return Ok(()) };
+                    let Some(kind) = manifest::kind_of(&object) else {
+                        note_on_other(&object).inspect(|note| self.notes.add(file, line, note));
+                        return Ok(());
+                    };
                     self.partial.extend(is_after_gap.then_some(kind));
                     (previous, is_after_gap) = (Some(kind), false);
                     if let Err(error) = self.add(kind, object, &run("")) {
@@ -161,6 +164,18 @@ impl<'a> Reader<'a> {
         }
         Ok((index, notes))
     }
+}
+
+/// For a kind that is not read. Kubernetes' own, such as a Service, wait on no volume.
+fn note_on_other(object: &Value) -> Option<String> {
+    let kind = object["kind"].as_str()?;
+    if kind == "Status" {
+        return Some(format!("the API server said: {:.300}", object["message"].as_str()?));
+    }
+    let (group, _) = object["apiVersion"].as_str()?.split_once('/')?;
+    let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+    (is_custom || group.starts_with("snapshot."))
+        .then(|| format!("passed over the kind {kind:.100}"))
 }
 
 /// What an object lacks that would show whether it is stuck.
