@@ -1,5 +1,7 @@
 //! `status`: what is installed and in force, and what an uninstall has left.
 
+mod drivers;
+mod findings;
 mod gather;
 mod render;
 mod report;

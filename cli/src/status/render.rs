@@ -18,6 +18,23 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         }
     }
 
+    if !report.findings.is_empty() {
+        printer.line(&[])?;
+        printer.line(&[
+            (BAD, "Critical findings"),
+            (PLAIN, ". `why -A` names the pods, and what to do."),
+        ])?;
+        let rows = report.findings.iter().map(|it| {
+            (
+                BAD,
+                [&it.node, &it.kind, &it.volume_ids.join(","), &it.summary]
+                    .map(|it| or_dash(it))
+                    .into(),
+            )
+        });
+        Table::new(&["NODE", "KIND", "VOLUMES", "SUMMARY"]).print(printer, rows)?;
+    }
+
     let overrides = report.overrides.iter().map(|it| {
         let remark = if it.valid { "" } else { " (not valid, so ignored)" };
         (it.valid, vec![it.namespace.to_string(), it.mode.into(), format!("{}{remark}", it.value)])
@@ -35,6 +52,12 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         printer.line(&[])?;
         printer.line(&[(PLAIN, "No driver pod has the sidecar.")])?;
     }
+
+    let missing = report.missing_sidecars.iter().map(|it| {
+        (false, [&*it.namespace, &it.pod, &it.node, &it.role, &it.reason].map(or_dash).into())
+    });
+    let header = ["NAMESPACE", "POD", "NODE", "ROLE", "REASON"];
+    table(printer, "Driver pods with no sidecar", &header, missing)?;
 
     let leftovers = report.leftovers.iter();
     let rows =
@@ -65,6 +88,10 @@ fn install(printer: &mut Printer, install: &Install) -> io::Result<()> {
     let remark = if install.rolling_out { ", and some still have earlier settings" } else { "" };
     let style = if ready_replicas < replicas { CAUTION } else { PLAIN };
     field("replicas", style, &format!("{ready_replicas} of {replicas} ready{remark}"))?;
+    if let Some(node) = &install.only_node {
+        let risk = format!("all on {node}, so they fail together. Delete one to spread them");
+        field("", CAUTION, &risk)?;
+    }
     install.modes.iter().try_for_each(|(mode, value)| field(mode, PLAIN, value))?;
 
     let entries = install.webhooks.iter().flatten().map(|it| {

@@ -11,6 +11,8 @@ use mountguard_policy::settings::{Mode, Ownership, Rollout, Rwo, Selinux};
 use mountguard_policy::{Settings, inject};
 use serde::Serialize;
 
+use super::drivers::MissingSidecar;
+use super::findings::Finding;
 use super::gather::{Objects, Reach};
 
 #[derive(Serialize)]
@@ -20,6 +22,9 @@ pub(super) struct Report {
     pub installs: Vec<Install>,
     pub overrides: Vec<Override>,
     pub sidecars: Vec<Sidecar>,
+    pub missing_sidecars: Vec<MissingSidecar>,
+    /// Only the critical ones.
+    pub findings: Vec<Finding>,
     pub leftovers: Vec<Leftover>,
     pub unread: Vec<String>,
 }
@@ -31,6 +36,8 @@ pub(super) struct Install {
     pub version: Text,
     pub replicas: i64,
     pub ready_replicas: i64,
+    /// The node of all its replicas, if there are several and they share one.
+    pub only_node: Option<Text>,
     /// Some replicas still run with earlier modes.
     pub rolling_out: bool,
     pub modes: BTreeMap<&'static str, String>,
@@ -88,6 +95,8 @@ impl Report {
             installed: is_sure.then_some(!installs.is_empty()),
             overrides: seen.namespaces.items.iter().flat_map(overrides).collect(),
             sidecars: seen.pods.items.iter().filter_map(Sidecar::of).collect(),
+            missing_sidecars: seen.missing_sidecars.clone(),
+            findings: seen.findings.clone(),
             leftovers: leftovers(seen, &installs),
             unread: seen.unread.clone(),
             installs,
@@ -120,12 +129,20 @@ impl Install {
             binding.metadata.namespace == metadata.namespace
                 && switched_by(binding) == Some(&metadata.name)
         });
+        let is_replica = |pod: &&Pod| {
+            pod.metadata.namespace == metadata.namespace
+                && pod.workload().is_some_and(|it| it.name == metadata.name)
+                && !pod.has_finished()
+                && !pod.metadata.is_terminating()
+        };
+        let nodes = seen.replicas.iter().filter(is_replica).filter_map(Pod::node).collect_vec();
         Some(Self {
             name: metadata.name.clone(),
             namespace: metadata.namespace.clone(),
             version: version(&webhook.image).into(),
             replicas: spec.replicas.unwrap_or_default(),
             ready_replicas: status.ready_replicas,
+            only_node: (nodes.len() > 1 && nodes.iter().all_equal()).then(|| nodes[0].into()),
             rolling_out: status.updated_replicas < status.replicas,
             modes: modes.into(),
             webhooks: (has_entries == [true; 2]).then(|| entries.map(Entry::of).collect()),

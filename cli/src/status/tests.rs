@@ -1,6 +1,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::drivers::Injection;
 use super::gather::{Listing, Objects, Reach};
 use super::report::{Report, version};
 
@@ -39,7 +40,7 @@ fn installed() -> Objects {
         leases: one("data", json!({})),
         secrets: one("mountguard-tls", json!({})),
         pods: one("csi", pod),
-        unread: Vec::new(),
+        ..Objects::default()
     }
 }
 
@@ -88,6 +89,54 @@ fn nothing_is_left_over_unless_the_webhook_is_known_to_be_gone() {
         let report = Report::new(&Objects { deployments, ..installed() });
         let objects: Vec<_> = report.leftovers.iter().map(|it| &*it.object).collect();
         assert_eq!((report.installed, objects.join(" ")), (is_installed, expected));
+    }
+}
+
+#[test]
+fn replicas_that_share_their_node_are_pointed_out() {
+    let replica = |owner: &str, node: &str| {
+        let owner =
+            json!({"kind": "ReplicaSet", "name": format!("{owner}-5f"), "controller": true});
+        let metadata = json!({"labels": {"pod-template-hash": "5f"}, "ownerReferences": [owner]});
+        one("a", json!({"metadata": metadata, "spec": {"nodeName": node}})).items.remove(0)
+    };
+    for (second, expected) in [
+        (replica("mountguard", "a"), Some("a")),
+        (replica("mountguard", "b"), None),
+        (replica("mountguard", ""), None),
+        (replica("other", "a"), None),
+    ] {
+        let replicas = vec![replica("mountguard", "a"), second];
+        let report = Report::new(&Objects { replicas, ..installed() });
+        assert_eq!(report.installs[0].only_node.as_deref(), expected);
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_driver_pod_lacks_the_sidecar_only_where_the_webhook_would_add_it() {
+    let target = json!({"namespace": "guard", "serviceAccounts": ["csi"], "driver": {"profile": "ebs"}});
+    let injection: Injection = serde_json::from_value(json!({"nodeLabels": {"pool": "a"}, "targets": [target]})).unwrap();
+    let plugin = json!({"name": "ebs-plugin", "args": ["--endpoint=/csi/s"], "volumeMounts": [{"name": "s", "mountPath": "/csi"}]});
+    let pinned = |node: &str| {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
+        json!({"nodeSelector": null, "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}})
+    };
+    for (case, change, expected) in [
+        ("it selects the pool", json!({}), Some("it was created while")),
+        ("a daemon in the pool", pinned("in-pool"), Some("it was created while")),
+        ("it cannot take one", json!({"containers": []}), Some("it has no container")),
+        ("a daemon elsewhere", pinned("other"), None),
+        ("in the pool by chance", json!({"nodeSelector": null, "nodeName": "in-pool"}), None),
+        ("another account", json!({"serviceAccountName": "web"}), None),
+        ("Windows", json!({"os": {"name": "windows"}}), None),
+        ("it has one", json!({"initContainers": [{"name": "mountguard-sidecar"}]}), None),
+    ] {
+        let mut spec = json!({"serviceAccountName": "csi", "nodeSelector": {"pool": "a"}, "containers": [plugin]});
+        json_patch::merge(&mut spec, &change);
+        let missed = injection.missed(&one("a", json!({"spec": spec})).items[0], &one("in-pool", json!({})).items);
+        assert_eq!(missed.is_some(), expected.is_some(), "{case}");
+        assert!(missed.zip(expected).is_none_or(|(it, start)| it.reason.starts_with(start)), "{case}");
     }
 }
 

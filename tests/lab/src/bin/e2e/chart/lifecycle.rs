@@ -7,6 +7,7 @@ use mountguard_lab::objects::{claim, disk, pod, unplaced};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::wait::until;
 use mountguard_lab::{api, lab};
+use mountguard_lab_driver::{Effect, Step};
 
 use crate::plugin::ask::ask;
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
@@ -14,6 +15,7 @@ use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
 crate::harness::tests! {
     Kubelets: it_runs_spread_restricted_and_with_few_rights,
     Kubelets Alone: an_upgrade_fails_no_create,
+    Kubelets: status_shows_a_critical_finding,
     Kubelets Alone: the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled,
     Kubelets Alone: pods_start_with_no_replica_and_an_uninstall_leaves_nothing,
 }
@@ -24,6 +26,7 @@ fn it_runs_spread_restricted_and_with_few_rights() {
     assert!(
         replicas.len() == 2 && replicas[0]["spec"]["nodeName"] != replicas[1]["spec"]["nodeName"]
     );
+    assert!(ask("status")["installs"].to_string().contains(r#""only_node":null"#));
     for node in [Some("node-1"), Some("node-2"), None] {
         // Ready means that the kubelet's gRPC probe has passed.
         assert_eq!(install::driver_pod(node)["status"]["initContainerStatuses"][0]["ready"], true);
@@ -44,6 +47,26 @@ fn it_runs_spread_restricted_and_with_few_rights() {
         ));
         assert_eq!(answer.stdout.trim(), if is_allowed { "yes" } else { "no" }, "{request}");
     }
+}
+
+fn status_shows_a_critical_finding() {
+    let space = installed();
+    let user = |name| pod(name).claiming(name).pinned("node-1");
+    space.create_at_once(&[disk("owner"), disk("victim")]);
+    space.start(&user("owner"));
+    let wrong_disk = Effect::WrongDisk { claim: format!("{}/owner", space.name) };
+    space.inflict("victim", Step::Stage, wrong_disk);
+    space.start(&user("victim"));
+    let victim = space.volume_id("victim");
+    until("the finding", || {
+        api::items(&ask("status")["findings"]).iter().any(|it| {
+            it["kind"] == "wrong-device" && it["node"] == "node-1" && it["volume_ids"][0] == victim
+        })
+    });
+    assert!(sh("kubectl mountguard status").contains(&victim));
+    space.stop("victim");
+    space.unmount_by_hand("victim");
+    until("the finding to go", || !ask("status")["findings"].to_string().contains(&victim));
 }
 
 fn an_upgrade_fails_no_create() {
@@ -92,6 +115,13 @@ fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
     space.create(&unplaced("second", "data"));
     sh("kubectl delete pods -A -l mountguard.io/sidecar --field-selector status.phase=Pending");
     space.await_ready("db");
+    let missing = ask("status")["missing_sidecars"].take();
+    let unguarded = install::driver_pod(Some("node-1"));
+    assert_eq!(
+        (api::items(&missing).len(), &missing[0]["pod"]),
+        (1, &unguarded["metadata"]["name"])
+    );
+    assert!(sh("kubectl mountguard status").contains("Driver pods with no sidecar"));
 
     sh(&format!("kubectl -n {NAMESPACE} delete rolebinding mountguard-off"));
     set_chart("");
@@ -102,7 +132,12 @@ fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
 
 fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     let space = installed();
-    set_chart("--set failClosed=false,timeoutSeconds=2");
+    set_chart(
+        r"--set failClosed=false,timeoutSeconds=2,'nodeSelector.kubernetes\.io/hostname=node-1'",
+    );
+    until("status to see both replicas on one node", || {
+        sh("kubectl mountguard status").contains("all on node-1")
+    });
     space.create(&disk("data"));
     until("a Lease", || {
         // One that is admitted unchecked reserves nothing, so each try has a claim of its own.
