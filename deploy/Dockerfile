@@ -1,9 +1,10 @@
 # Two images, each one static program and nothing else. From the project's root:
 #
-#   docker build -f deploy/Dockerfile --target webhook -t REGISTRY/mountguard-webhook:0.1.0 .
-#   docker build -f deploy/Dockerfile --target sidecar -t REGISTRY/mountguard-sidecar:0.1.0 .
+#   docker buildx build --platform linux/amd64,linux/arm64 --push \
+#     -f deploy/Dockerfile --target PART -t REGISTRY/mountguard-PART:0.1.0 .
 #
-# `--build-context binaries=FOLDER` takes the programs from there instead of compiling them.
+# PART is webhook or sidecar. A driver cannot start on a node whose architecture the sidecar lacks.
+# `--build-context binaries=FOLDER` takes one architecture's programs from there instead of compiling them.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

@@ -109,7 +109,12 @@ impl Args {
         let fresh = patched(&bare, |pod| Ok(inject::add(pod, &driver, &self.options.sidecar())?))?;
         // Whatever else differs was set by its owner or by the API server, and stays.
         if command_of(pod) == command_of(&fresh) {
-            return Ok(Some("has this sidecar already".into()));
+            let marked =
+                patched(pod, |pod| Ok(inject::add(pod, &driver, &self.options.sidecar())?))?;
+            let remark =
+                if marked == *pod { "" } else { ", and now withholds its cloud identity from it" };
+            *pod = marked;
+            return Ok(Some(format!("has this sidecar already{remark}")));
         }
         *pod = fresh;
         let verb = if had_sidecar { "replaced" } else { "added" };

@@ -28,6 +28,9 @@ timeoutSeconds: 2
 exemptNamespaces: [kube-system]
 # Narrows it further, as for a trial on some namespaces.
 namespaceSelector: {}
+# Set this on AKS. Without it AKS rewrites the webhook entries' namespace selectors, so that no driver
+# in kube-system gets the sidecar and an upgrade with server-side apply conflicts.
+disableAksEnforcer: false
 
 tls:
   # self-managed, cert-manager or secret.
@@ -85,6 +88,7 @@ sidecar:
     # Any other driver is an entry of your own, with `profile: generic` or none. It may also set
     # container, endpointFlag, endpointEnv, runAsUser and firstPort.
   # Only pods that are sure to run on a node with these labels. Start with one node pool.
+  # If the image lacks the architecture of some nodes, add kubernetes.io/arch: no volume would mount there.
   nodeLabels: {}
   # A whole image reference. Empty means mountguard-sidecar under `image`.
   image: ""

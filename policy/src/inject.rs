@@ -6,6 +6,7 @@
 mod container;
 mod driver;
 mod endpoint;
+mod identity;
 mod names;
 mod obstacle;
 #[cfg(test)]
@@ -34,12 +35,19 @@ struct Undo {
     shared_processes: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pull_secrets: Vec<Text>,
+    /// The annotations in which the pod's owner had named the sidecar.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    skipped_by_owner: Vec<Text>,
 }
 
-/// The patch that adds the sidecar. It is empty for a pod that has it. The pod must have `metadata`.
+/// The patch that adds the sidecar. The pod must have `metadata`. One that has the sidecar gets only
+/// the annotations that an older release did not set, if any.
 pub fn add(pod: &DriverPod, driver: &Driver, sidecar: &Sidecar) -> Result<Patch, Obstacle> {
     let (spec, mut edit) = (&pod.spec, Mutation::default());
+    let (labels, annotations) = (&pod.metadata.labels, &pod.metadata.annotations);
+    let mut notes = identity::withhold(pod).collect_vec();
     if has_sidecar(pod) {
+        insert(&mut edit, "annotations", annotations.count() == 0, notes);
         return Ok(edit.patch);
     }
     let (position, plugin) = driver.container_in(pod)?;
@@ -55,6 +63,7 @@ pub fn add(pod: &DriverPod, driver: &Driver, sidecar: &Sidecar) -> Result<Patch,
             && !spec.host_pid
             && spec.share_process_namespace.is_none(),
         pull_secrets: sidecar.image_pull_secrets.iter().filter(is_missing).map_into().collect(),
+        skipped_by_owner: identity::withheld(pod).map_into().collect(),
     };
 
     let position = position.to_string();
@@ -70,10 +79,10 @@ pub fn add(pod: &DriverPod, driver: &Driver, sidecar: &Sidecar) -> Result<Patch,
         edit.set(&["spec", "shareProcessNamespace"], true);
     }
 
-    let (labels, annotations) = (&pod.metadata.labels, &pod.metadata.annotations);
     insert(&mut edit, "labels", labels.iter().len() == 0, vec![(LABEL, driver.role.to_string())]);
-    let notes = [(METRICS_PORT, driver.admin_port().to_string()), (UNDO, json!(undo).to_string())];
-    insert(&mut edit, "annotations", annotations.count() == 0, notes.into());
+    notes
+        .extend([(METRICS_PORT, driver.admin_port().to_string()), (UNDO, json!(undo).to_string())]);
+    insert(&mut edit, "annotations", annotations.count() == 0, notes);
     Ok(edit.patch)
 }
 
@@ -107,7 +116,15 @@ pub fn remove(pod: &DriverPod) -> Result<Patch, Obstacle> {
     let ours = [LABEL].into_iter().filter(|key| labels.get(key).is_some());
     drop_keys(&mut edit, "labels", labels.iter().len(), &ours.collect_vec());
     let ours = [METRICS_PORT, UNDO].into_iter().filter(|key| annotations.get(key).is_some());
-    drop_keys(&mut edit, "annotations", annotations.count(), &ours.collect_vec());
+    let mut ours = ours.collect_vec();
+    let is_ours = |(key, _): &(&str, _)| undo.skipped_by_owner.iter().all(|it| it != key);
+    for (key, others) in identity::restore(pod).filter(is_ours) {
+        match others {
+            Some(others) => edit.set(&["metadata", "annotations", key], others),
+            None => ours.push(key),
+        }
+    }
+    drop_keys(&mut edit, "annotations", annotations.count(), &ours);
     Ok(edit.patch)
 }
 

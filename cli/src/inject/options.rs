@@ -28,6 +28,9 @@ pub(super) struct Options {
     /// The sidecar's SELinux type. Beside a privileged driver that is usually `spc_t`
     #[arg(long, value_name = "TYPE")]
     selinux_type: Option<String>,
+    /// Leave the sidecar's seccomp profile to OpenShift, where a driver's SCC may allow none
+    #[arg(long)]
+    openshift: bool,
 
     /// ebs, gce-pd, azure-disk, ceph-rbd, rook-rbd or generic [default: by the containers' names]
     #[arg(long, value_name = "NAME", value_parser = named::<Profile>, help_heading = "Driver")]
@@ -75,6 +78,7 @@ impl Options {
         sidecar.extra_args.clone_from(&self.extra_arg);
         sidecar.liveness_probe = self.liveness_probe;
         sidecar.se_linux_type.clone_from(&self.selinux_type);
+        sidecar.is_for_openshift = self.openshift;
         sidecar
     }
 

@@ -45,6 +45,27 @@ fn injecting_again_changes_only_what_was_asked() {
 }
 
 #[test]
+fn a_sidecar_from_an_older_release_gains_only_the_annotations_for_cloud_identities() {
+    let tuned = inject("--image sidecar:1", DRIVER).replace("cpu: '5m'", "cpu: 50m");
+    let older: String = tuned.split_inclusive('\n').filter(|it| !it.contains("/skip-")).collect();
+    assert_ne!(older, tuned);
+    assert_eq!(daemon_set(&inject("--image sidecar:1", &older)), daemon_set(&tuned));
+}
+
+#[test]
+fn a_number_as_helm_prints_it_is_read_and_left_as_it_is() {
+    let text = DRIVER.replace("hostNetwork: yes", "securityContext: {runAsUser: 1.00066e+09}");
+    let injected = inject("--image sidecar:1 --openshift", &text);
+    let context =
+        &daemon_set(&injected)["spec"]["template"]["spec"]["initContainers"][0]["securityContext"];
+    assert_eq!(
+        (&context["runAsUser"], &context["seccompProfile"]),
+        (&json!(1_000_660_000), &Value::Null)
+    );
+    assert_eq!(inject("--remove", &injected), text);
+}
+
+#[test]
 fn pods_are_found_in_every_kind_of_wrapping() {
     let template = &daemon_set(DRIVER)["spec"]["template"];
     let pod = json!({"kind": "Pod", "metadata": {"name": "a"}, "spec": template["spec"]});

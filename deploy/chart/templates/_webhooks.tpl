@@ -55,6 +55,10 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ append (.Values.exemptNamespaces | default list) .Release.Namespace | uniq | toJson }}
+    {{- if .Values.disableAksEnforcer }}
+    {{- /* AKS would have kept its own namespaces out. Only injection has to reach them. */}}
+    - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
+    {{- end }}
     {{- range .Values.namespaceSelector.matchExpressions }}
     - {{ toJson . }}
     {{- end }}
@@ -64,6 +68,9 @@ namespaceSelector:
 name: {{ include "mountguard.name" . }}
 labels:
   {{- include "mountguard.labels" . | nindent 2 }}
+  {{- if .Values.disableAksEnforcer }}
+  admissions.enforcer/disabled: "true"
+  {{- end }}
 {{- if eq .Values.tls.mode "cert-manager" }}
 annotations:
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "mountguard.name" . }}

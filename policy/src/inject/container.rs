@@ -28,6 +28,9 @@ pub struct Sidecar {
     pub liveness_probe: bool,
     /// With SELinux enforcing, only a type such as `spc_t` may use a privileged driver's socket.
     pub se_linux_type: Option<String>,
+    /// For a manifest that is meant for OpenShift. A pod that is being admitted shows that itself.
+    #[serde(skip)]
+    pub is_for_openshift: bool,
     pub(super) resources: Resources,
 }
 
@@ -117,8 +120,11 @@ impl Sidecar {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
         });
+        // An SCC that lists no profile, as Ceph's, would refuse the pod. One that does sets it.
+        if !self.is_for_openshift && pod.metadata.annotations.get("openshift.io/scc").is_none() {
+            context["seccompProfile"] = json!({"type": "RuntimeDefault"});
+        }
         if let Some(kind) = &self.se_linux_type {
             context["seLinuxOptions"] = json!({"type": kind});
         }

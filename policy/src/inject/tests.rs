@@ -99,6 +99,34 @@ fn the_sidecar_runs_as_the_driver_does_with_nothing_added() {
 }
 
 #[test]
+fn under_an_scc_the_sidecar_names_no_seccomp_profile() {
+    let profile = |pod: Json| sidecar_of(&pod)["securityContext"]["seccompProfile"].clone();
+    assert_eq!(profile(usual()), json!({"type": "RuntimeDefault"}));
+    assert_eq!(profile(usual().annotation("openshift.io/scc", "rook-ceph-csi")), Value::Null);
+}
+
+const EKS: &str = "eks.amazonaws.com/skip-containers";
+const AZURE: &str = "azure.workload.identity/skip-containers";
+
+#[test]
+fn the_sidecar_is_kept_from_the_drivers_cloud_identity() {
+    for (key, before, after) in [
+        (EKS, None, "mountguard-sidecar"),
+        (EKS, Some("a,b"), "a,b,mountguard-sidecar"),
+        (EKS, Some("a\n"), "a,mountguard-sidecar\n"),
+        (EKS, Some("a, mountguard-sidecar"), "a, mountguard-sidecar,mountguard-sidecar"),
+        (EKS, Some("mountguard-sidecar,a"), "mountguard-sidecar,a"),
+        (AZURE, None, "mountguard-sidecar"),
+        (AZURE, Some("a; b"), "a; b;mountguard-sidecar"),
+    ] {
+        let original = before.into_iter().fold(usual(), |pod, names| pod.annotation(key, names));
+        let result = injected(&original, &Driver::default()).unwrap();
+        assert_eq!(result.0["metadata"]["annotations"][key], after);
+        assert_eq!(patched(&result, &remove(&result.parse()).unwrap()).0, original.0, "{after}");
+    }
+}
+
+#[test]
 fn of_the_kubelets_folder_only_the_sockets_part_is_mounted() {
     let mounts =
         json!([{"name": "kubelet", "mountPath": "/k/", "mountPropagation": "Bidirectional"}]);

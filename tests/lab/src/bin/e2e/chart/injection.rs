@@ -40,6 +40,9 @@ fn only_the_named_accounts_on_the_chosen_nodes_get_the_sidecar() {
 
     let mounts = &sidecar_of(&space, &daemon("paper-1"))["volumeMounts"];
     assert!(api::items(mounts).iter().all(|mount| !mount["name"].as_str().unwrap().starts_with("kube-api-access")), "it has the token");
+    let skip = "eks.amazonaws.com/skip-containers";
+    let on_eks = space.dry_run(&daemon("paper-1").annotation(skip, "probe")).ok();
+    assert_eq!(on_eks.body["metadata"]["annotations"][skip], "probe,mountguard-sidecar");
     let strange = space.dry_run(&pod("other").on("paper-1").spec(json!({"serviceAccountName": "csi"}))).ok();
     assert!(strange.warns("added no sidecar to this pod: it has no container named \"ebs-plugin\""), "{strange:?}");
 }

@@ -2,15 +2,17 @@
 
 use std::fs;
 
-use mountguard_lab::lab;
 use mountguard_lab::objects::parse_all;
 use mountguard_lab::process::{Output, sh, try_sh, try_sh_with};
 use mountguard_lab::space::Space;
+use mountguard_lab::{api, lab};
 
 crate::harness::tests! {
     Lab: the_plain_manifests_are_what_the_chart_renders,
     Api: with_every_option_it_renders_the_same_twice_and_is_accepted,
     Lab: the_disruption_budget_can_be_left_out,
+    Lab: on_aks_both_configurations_turn_the_enforcer_away,
+    Lab: the_pod_leaves_to_openshift_what_its_restricted_scc_assigns,
     Lab: a_wrong_value_is_refused_by_name,
     Lab: every_version_is_the_workspaces,
 }
@@ -39,7 +41,7 @@ fn with_every_option_it_renders_the_same_twice_and_is_accepted() {
     let drivers = ["ebs", "gcePd", "azureDisk", "cephRbd", "rookRbd"]
         .map(|name| format!("sidecar.drivers.{name}.enabled=true"));
     let flags = format!(
-        "-n {} --set {},tls.mode=cert-manager,tls.clientCA=pem,hostNetwork=true,image.pullSecrets={{key}},networkDrivers={{a.io}} \
+        "-n {} --set {},tls.mode=cert-manager,tls.clientCA=pem,hostNetwork=true,disableAksEnforcer=true,image.pullSecrets={{key}},networkDrivers={{a.io}} \
          --set monitoring.serviceMonitor=true,monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true \
          --set networkPolicy.enabled=true,networkPolicy.apiServerFrom[0].ipBlock.cidr=10.0.0.0/24",
         space.name,
@@ -72,6 +74,43 @@ fn the_disruption_budget_can_be_left_out() {
     let mut others = kinds("");
     others.remove(others.iter().position(|kind| kind == "PodDisruptionBudget").unwrap());
     assert_eq!(kinds("--set disruptionBudget=false"), others);
+}
+
+fn on_aks_both_configurations_turn_the_enforcer_away() {
+    // A release from before the value has none.
+    for (value, is_set) in [("true", true), ("false", false), ("null", false)] {
+        let flags =
+            format!("--set disableAksEnforcer={value},sidecar.drivers.azureDisk.enabled=true");
+        let mut objects = parse_all(&render(&flags).stdout);
+        objects.retain(|object| object.kind().ends_with("WebhookConfiguration"));
+        assert_eq!(objects.len(), 2);
+        for object in objects {
+            assert_eq!(
+                object.0["metadata"]["labels"]["admissions.enforcer/disabled"] == "true",
+                is_set
+            );
+            for entry in api::items(&object.0["webhooks"]) {
+                let spares_aks =
+                    entry["namespaceSelector"].to_string().contains("azure.com/managedby");
+                assert_eq!(
+                    spares_aks,
+                    is_set && entry["name"] != "inject.mountguard.io",
+                    "{entry}"
+                );
+            }
+        }
+    }
+}
+
+/// The lab enforces the restricted profile. `restricted-v2` also refuses IDs that it did not choose.
+fn the_pod_leaves_to_openshift_what_its_restricted_scc_assigns() {
+    let objects = parse_all(&render("").stdout);
+    let deployment = objects.iter().find(|object| object.kind() == "Deployment").unwrap();
+    let spec = deployment.0["spec"]["template"]["spec"].to_string();
+    assert!(spec.contains("runAsNonRoot"), "{spec}");
+    for field in ["runAsUser", "fsGroup", "seLinuxOptions"] {
+        assert!(!spec.contains(field), "{field}");
+    }
 }
 
 fn a_wrong_value_is_refused_by_name() {
