@@ -16,11 +16,11 @@ mod tests;
 
 use std::path::PathBuf;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{bail, ensure};
 use serde_json::Value;
 
 pub(crate) use self::files::read_verbatim;
-use self::files::{Found, MAX_BYTES};
+use self::files::{Found, MAX_BYTES, Purpose};
 pub(crate) use self::gap::{Gap, Notes, place};
 pub(crate) use self::pattern::pattern;
 use self::split::Role;
@@ -32,13 +32,12 @@ pub(crate) struct Source {
     pub name: String,
     /// Or else why there is none, with the line that shows it.
     text: Result<String, (usize, Gap)>,
-    /// It came with a folder, and is named as a log.
-    is_log: bool,
+    purpose: Purpose,
 }
 
 pub(crate) enum Piece<'a> {
-    /// A document, or one item of a list. It has a `kind`.
-    Object(Value),
+    /// A document, or one item of a list. It has a `kind`, and comes with its text.
+    Object(Value, &'a str),
     /// A run of anything that is not a manifest.
     Text(&'a str),
     /// Text that came along with a dump or a bundle, and may be any application's.
@@ -49,7 +48,8 @@ pub(crate) enum Piece<'a> {
 impl Source {
     #[cfg(test)]
     pub(crate) fn new(name: impl Into<String>, bytes: &[u8]) -> anyhow::Result<Self> {
-        let sources = [Self { name: name.into(), text: Self::decode(bytes), is_log: false }];
+        let sources =
+            [Self { name: name.into(), text: Self::decode(bytes), purpose: Purpose::Input }];
         ensure_some_text(&sources)?;
         let [source] = sources;
         Ok(source)
@@ -71,12 +71,12 @@ impl Source {
         parse::ahead(
             &split::parts(text),
             |&split::Part { ref role, text, line }, parsed| match role {
-                Role::Text if !self.is_log => take(line, Piece::Text(text)),
+                Role::Text if self.purpose != Purpose::Log => take(line, Piece::Text(text)),
                 Role::Text | Role::Log => take(line, Piece::Log(text)),
                 Role::Gap(gap) => take(line, Piece::Gap(gap.clone(), text)),
                 Role::Object(object) => match parse::objects(text, *object, parsed) {
                     Ok(objects) => {
-                        objects.into_iter().try_for_each(|it| take(line, Piece::Object(it)))
+                        objects.into_iter().try_for_each(|it| take(line, Piece::Object(it, text)))
                     }
                     Err((within, gap)) => take(line + within - 1, Piece::Gap(gap, text)),
                 },
@@ -101,22 +101,24 @@ pub(crate) fn manifests<'a>(
     let (mut notes, mut has_objects) = (Notes::default(), false);
     for source in sources {
         source.pieces(|line, piece| {
-            let located = |reason| anyhow!("{}: {reason}", place(&source.name, line));
-            match piece {
-                Piece::Object(object) => {
+            let gap = match piece {
+                Piece::Object(object, _) => {
                     has_objects = true;
-                    take(source, line, object).map_err(|error| located(format!("{error:#}")))?;
+                    let Err(error) = take(source, line, object) else { return Ok(()) };
+                    Gap::Broken(format!("{error:#}"))
                 }
-                Piece::Gap(gap @ (Gap::Broken(_) | Gap::CutShort), _) if !source.is_log => {
-                    return Err(located(gap.to_string()));
-                }
-                Piece::Gap(gap, _) => notes.add(&source.name, line, gap),
+                Piece::Gap(gap, _) => gap,
                 Piece::Text(text) | Piece::Log(text) => {
                     if let Some(line) = first_words(text, line) {
                         notes.add(&source.name, line, "this is not a Kubernetes object");
                     }
+                    return Ok(());
                 }
+            };
+            if matches!(gap, Gap::Broken(_) | Gap::CutShort) && source.purpose == Purpose::Input {
+                bail!("{}: {gap}", place(&source.name, line));
             }
+            notes.add(&source.name, line, gap);
             Ok(())
         })?;
     }
@@ -133,7 +135,7 @@ pub(crate) fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Source>> {
         let mut source = Source {
             name: files::name(&path),
             text: Ok(String::new()),
-            is_log: !is_named && files::is_log(&path),
+            purpose: if is_named { Purpose::Input } else { files::purpose(&path) },
         };
         source.text = match skipped {
             Some(reason) => Err((0, Gap::Skipped(reason))),

@@ -96,9 +96,24 @@ fn reason_to_skip(entry: &DirEntry) -> Option<&'static str> {
     }
 }
 
-pub(super) fn is_log(path: &Path) -> bool {
+/// What a file that came with a folder is for, going by its name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Input,
+    /// Its manifests are examples, which need not be whole.
+    Docs,
+    Log,
+}
+
+pub(super) fn purpose(path: &Path) -> Purpose {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    regex!(r"(?i)(?:\.(?:log|out)|(?:^|[._-])logs?\.(?:txt|jsonl?))$").is_match(&name)
+    if regex!(r"(?i)(?:\.(?:log|out)|(?:^|[._-])logs?\.(?:txt|jsonl?))$").is_match(&name) {
+        Purpose::Log
+    } else if regex!(r"(?i)\.md$").is_match(&name) {
+        Purpose::Docs
+    } else {
+        Purpose::Input
+    }
 }
 
 pub(super) fn name(path: &Path) -> String {

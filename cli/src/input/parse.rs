@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::num::NonZero;
 use std::thread;
 
+use regex::regex;
 use serde_json::Value;
 
 use super::gap::Gap;
@@ -63,6 +64,9 @@ pub(super) fn objects(
     let outcome = match parsed {
         Ok(value) => {
             flatten(value, object.kind, object.is_item, &mut objects).map_err(|it| (1, it))
+        }
+        Err(_) if regex!(r"\{\{[^}\n]*\.(?:Values|Release|Chart)\.").is_match(text) => {
+            Err((1, Gap::Template))
         }
         Err(ParseError { line, reason }) => Err((line.max(1), Gap::Broken(reason))),
     };
@@ -127,6 +131,8 @@ fn kind_by_shape(object: &Value) -> Option<&'static str> {
         ("/spec/containers", "Pod"),
         ("/spec/capacity", "PersistentVolume"),
         ("/spec/accessModes", "PersistentVolumeClaim"),
+        ("/spec/strategy", "Deployment"),
+        ("/spec/serviceName", "StatefulSet"),
         ("/status/nodeInfo", "Node"),
         ("/spec/attacher", "VolumeAttachment"),
         ("/provisioner", "StorageClass"),
@@ -138,5 +144,5 @@ fn kind_by_shape(object: &Value) -> Option<&'static str> {
 fn is_whole_enough(object: &Value) -> bool {
     let phase = object["status"]["phase"].as_str().unwrap_or_default();
     matches!(phase, "Pending" | "Running" | "Succeeded" | "Failed" | "Bound" | "Lost")
-        || object["involvedObject"].is_object() && object["metadata"].is_object()
+        || object["involvedObject"].is_object() && object["message"].is_string()
 }

@@ -138,7 +138,11 @@ impl<'a> Splitter<'a> {
         }
         let first_item = block.items.first().map_or("", |item| &text[item.clone()]);
         let has_objects = first_item.contains("apiVersion") && first_item.contains("metadata");
-        if !block.is_manifest() && !has_objects {
+        let has_scalars = block.is_list()
+            && listed.is_none()
+            && block.items.len() > 1
+            && !first_item.contains(':');
+        if has_scalars || !block.is_manifest() && !has_objects {
             return false;
         }
         if block.is_item {

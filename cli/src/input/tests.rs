@@ -13,7 +13,7 @@ fn outline(bytes: impl Into<Vec<u8>>, with_lines: bool) -> Result<String, String
     let source = Source::new("in", &bytes.into()).map_err(|error| error.to_string())?;
     let outcome = source.pieces(|line, piece| {
         let name = match piece {
-            Piece::Object(it) => format!("{}/{}", it["kind"], it["metadata"]["name"]),
+            Piece::Object(it, _) => format!("{}/{}", it["kind"], it["metadata"]["name"]),
             Piece::Text(_) => "text".into(),
             Piece::Log(_) => "log".into(),
             Piece::Gap(Gap::Broken(_), _) => "Broken".into(),
@@ -108,6 +108,9 @@ fn the_other_files_of_a_repository_or_a_bundle_are_no_manifests() {
         ("kind: DaemonSet\nreplicas: 1\nweb:\n  apiVersion: apps/v1\n  kind: Deployment\n".into(), "text@1"),
         ("kind: pipeline\nmetadata: {a: b}\n".into(), "text@1"),
         (script, "text@1"),
+        ("apiVersion: v1\nitems:\n- a\n- b\n".into(), "text@1"),
+        (POD.replace("name: a", "name: {{template \"a\" .}}"), "Template@1"),
+        (POD.replace("name: a", r#"name: "{{ .Chart.Name | replace "+" "_" }}""#), "Template@1"),
         (prefixed("# ", POD), "text@1"),
         ("{\n  \"name\": \"app\",\n  \"items\": [{\"a\": 1}]\n}\n".into(), "text@1"),
         ("starting\nconfig:\n  kind: postgres\nready\n".into(), "text@1"),
@@ -212,10 +215,14 @@ fn reads_a_folder_notes_what_it_skips_and_refuses_too_much() {
         write(name, POD);
     }
     write("sub/core.log", "\0");
+    write("sub/guide.md", &format!("{POD}spec:\n  ...\n  nodeName: a\n"));
     let notes = outcome().unwrap().join("\n").replace(folder.path().to_str().unwrap(), "");
     let places = notes.replace('\\', "/");
     let places: Vec<_> = places.lines().map(|note| note.split(": ").next().unwrap()).collect();
-    assert_eq!(places, ["/.ci", "/c.png, /d.tgz, /e and 1 more", "/sub/core.log:1"]);
+    assert_eq!(
+        places,
+        ["/.ci", "/c.png, /d.tgz, /e and 1 more", "/sub/core.log:1", "/sub/guide.md:7"]
+    );
 
     write("packed.yaml", "\0");
     assert!(outcome().unwrap_err().contains("packed.yaml:1: this is not text"));

@@ -54,8 +54,10 @@ impl<'a> Line<'a> {
 
     /// No manifest has a map for a key, which is what `{{` starts in YAML.
     fn is_template(&self) -> bool {
-        self.value.starts_with('{')
-            && regex!(r"\A(?:\{\{(?:[-\s./$]|if|else|end|range|with)|\{%)").is_match(self.value)
+        let action = regex!(r"\A(?:\{\{(?:[-\s./$]|if|else|end|range|with)|\{%)");
+        // On a line of its own, `{{word}}` is Jira's markup.
+        self.value.starts_with("{{") && self.key.is_some()
+            || self.value.starts_with('{') && action.is_match(self.value)
     }
 
     /// People write `problem: it hangs` too, and `logs:` above some text.

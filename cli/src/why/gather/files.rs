@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use mountguard_diagnosis::{Index, Pastes};
 use mountguard_model::{Cache, Kind};
 use regex::regex;
@@ -52,16 +52,16 @@ impl<'a> Reader<'a> {
         source.pieces(|line, piece| {
             let run = |text| Run { file, line, text };
             match piece {
-                Piece::Object(object) => {
+                Piece::Object(object, text) => {
                     let Some(kind) = manifest::kind_of(&object) else {
                         note_on_other(&object).inspect(|note| self.notes.add(file, line, note));
                         return Ok(());
                     };
                     self.partial.extend(is_after_gap.then_some(kind));
                     (previous, is_after_gap) = (Some(kind), false);
-                    if let Err(error) = self.add(kind, object, &run("")) {
+                    if let Err(error) = self.add(kind, object, &run(text)) {
                         self.partial.insert(kind);
-                        self.remains.push((Gap::Broken(format!("{error:#}")), run("")));
+                        self.remains.push((Gap::Broken(format!("{error:#}")), run(text)));
                     }
                 }
                 Piece::Text(text) => self.texts.push(run(text)),
@@ -80,6 +80,10 @@ impl<'a> Reader<'a> {
     }
 
     fn add(&mut self, kind: Kind, object: Value, at: &Run) -> anyhow::Result<()> {
+        // Only an Event means anything without a name.
+        let names = ["metadata", "involvedObject", "regarding"];
+        let is_named = names.iter().any(|field| !object[field].is_null());
+        ensure!(is_named, "this object has no name, as when a paste has lost its indentation");
         let lack = lack_of(kind, &object);
         let object = manifest::parse(kind, object, UNNEEDED)?;
         let id = (kind, object.metadata().full_name().to_string());
@@ -88,10 +92,10 @@ impl<'a> Reader<'a> {
             let note =
                 format!("this {} has no {field}: it is a manifest, or is cut short", kind.name());
             self.notes.add(at.file, at.line, note);
-            if self.stored.contains(&id) {
+            if kind != Kind::Event && self.stored.contains(&id) {
                 return Ok(());
             }
-        } else if kind != Kind::Event {
+        } else {
             self.stored.insert(id);
         }
         self.index.apply(object);
@@ -140,8 +144,8 @@ impl<'a> Reader<'a> {
             bail!("{}: {gap}", place(file, *line));
         }
         for (gap, Run { file, line, text }) in &self.remains {
-            // Beside objects, a message that has lost its subject would be put down to one of them.
-            if has_objects || text.is_empty() {
+            // Beside a cluster's objects, a message that has lost its subject would be put down to one of them.
+            if !self.stored.is_empty() || text.is_empty() {
                 self.notes.add(file, *line, gap);
             } else {
                 pastes.read(file, *line, text);

@@ -192,6 +192,14 @@ fn an_all_clear_says_what_it_did_without() {
 }
 
 #[test]
+fn a_dump_that_has_lost_its_indentation_is_read_as_text() {
+    let (causes, notes) =
+        ask(&DUMP.lines().flat_map(|it| [it.trim_start(), "\n"]).collect::<String>());
+    assert!(causes.contains(&"input multi-attach/ High".into()), "{causes:?} {notes}");
+    assert!(notes.contains("lost its indentation. It was read as text"), "{notes}");
+}
+
+#[test]
 fn a_pod_that_a_cut_took_away_keeps_its_events() {
     let event =
         "- {kind: Event, involvedObject: {kind: Pod, name: b}, message: secret \"s\" not found}\n";
