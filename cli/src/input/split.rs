@@ -9,11 +9,10 @@ mod indented;
 
 use std::ops::Range;
 
-use mountguard_model::Kind;
 use regex::regex;
 
 pub(super) use self::block::Syntax;
-use self::block::{Block, indent_of};
+use self::block::{Block, Shape, indent_of};
 use super::gap::Gap;
 use super::pattern::pattern;
 
@@ -52,7 +51,7 @@ pub(super) fn parts(text: &str) -> Vec<Part<'_>> {
         let is_line_start = at == 0 || text[..at].ends_with('\n');
         let is_captioned = at < caption_end;
         let is_caption = is_captioned
-            && rest.bytes().nth(caption_indent).is_some_and(|it| it.is_ascii_alphabetic());
+            && rest.as_bytes().get(caption_indent).is_some_and(u8::is_ascii_alphabetic);
         let yaml = || (is_line_start && !is_caption).then(|| indented::block(rest, is_divider))?;
         let line = || rest.split_inclusive('\n').next().unwrap_or_default();
         at += if let Some(block) = brackets::block(rest).or_else(yaml) {
@@ -127,64 +126,61 @@ impl<'a> Splitter<'a> {
     /// Takes the block at this offset, unless it is only text.
     fn take(&mut self, at: usize, block: &Block<'a>) -> bool {
         let (whole, text) = (at..at + block.len, &self.text[at..at + block.len]);
-        let listed = block.kind.and_then(|kind| kind.strip_suffix("List"));
-        let is_built_in = listed.is_some_and(|kind| kind.is_empty() || Kind::parse(kind).is_some());
-        if is_built_in && block.syntax == Syntax::Yaml && !block.has("items") && !block.has("spec")
-        {
-            // The lines that end a list, without the list.
+        if block.is_end_of_list() {
             self.take_fragment(at, block.indent);
             self.push(Role::Gap(Gap::CutShort), whole);
             return true;
         }
         let first_item = block.items.first().map_or("", |item| &text[item.clone()]);
         let has_objects = first_item.contains("apiVersion") && first_item.contains("metadata");
-        let has_scalars = block.is_list()
-            && listed.is_none()
-            && block.items.len() > 1
-            && !first_item.contains(':');
-        if has_scalars || !block.is_manifest() && !has_objects {
+        let has_scalars = block.is_list() && block.items.len() > 1 && !first_item.contains(':');
+        if has_scalars && block.listed().is_none() || !block.is_manifest() && !has_objects {
             return false;
         }
-        if block.is_item {
-            self.take_fragment(
-                at,
-                indent_of(text).saturating_sub(usize::from(block.syntax == Syntax::Json)),
-            );
+        let (syntax, is_item) = (block.syntax, block.shape == Shape::Item);
+        if is_item {
+            // In JSON the last line of the item before is not indented further.
+            self.take_fragment(at, indent_of(text).saturating_sub((syntax == Syntax::Json).into()));
         }
-        let is_cut_short = block.is_cut_short();
-        let object =
-            Object { syntax: block.syntax, kind: None, is_item: block.is_item, is_at_cut: false };
         // An alias may reach from one item into another, and `items: [...]` has no dashes to cut at.
         let is_one_piece = || {
-            block.syntax == Syntax::Yaml
+            syntax == Syntax::Yaml
                 && (block.items.is_empty() || regex!(r"[:\[,-] *&[\w-]+\s").is_match(text))
         };
         if block.is_template {
             self.push(Role::Gap(Gap::Template), whole);
-        } else if !is_cut_short && (!block.is_list() || is_one_piece()) {
-            self.push(Role::Object(object), whole);
+        } else if block.is_cut_short() || block.is_list() && !is_one_piece() {
+            self.take_items(at, block);
         } else {
-            let kind = listed.filter(|kind| !kind.is_empty());
-            self.skip(at..at);
-            for item in block.items.iter().filter(|_| block.is_list()) {
-                let is_at_cut = is_cut_short && !block.is_unclosed && item.end == block.len;
-                self.skip(self.done..at + item.start);
-                let role = Role::Object(Object { kind, is_item: true, is_at_cut, ..object });
-                self.push(role, at + item.start..at + item.end);
-            }
-            let rest = self.done..whole.end;
-            // One page of the API server's answer names the next.
-            let head = &text[..block.items.first().map_or(0, |item| item.start)];
-            let is_paged = [head, &self.text[rest.clone()]]
-                .iter()
-                .any(|it| regex!(r#"[ "]continue"?: ?"?\w"#).is_match(it));
-            if is_cut_short || is_paged {
-                self.push(Role::Gap(Gap::CutShort), rest);
-            } else {
-                self.skip(rest);
-            }
+            self.push(
+                Role::Object(Object { syntax, kind: None, is_item, is_at_cut: false }),
+                whole,
+            );
         }
         true
+    }
+
+    fn take_items(&mut self, at: usize, list: &Block<'a>) {
+        let (syntax, kind) = (list.syntax, list.listed().filter(|kind| !kind.is_empty()));
+        let (items, is_cut_short) =
+            (if list.is_list() { &list.items[..] } else { &[] }, list.is_cut_short());
+        self.skip(at..at);
+        for item in items {
+            let is_at_cut = is_cut_short && !list.is_unclosed && item.end == list.len;
+            self.skip(self.done..at + item.start);
+            let object = Object { syntax, kind, is_item: true, is_at_cut };
+            self.push(Role::Object(object), at + item.start..at + item.end);
+        }
+        let head = at..at + items.first().map_or(0, |item| item.start);
+        let tail = self.done..at + list.len;
+        // One page of the API server's answer names the next.
+        let is_page =
+            |range: Range<usize>| regex!(r#"[ "]continue"?: ?"?\w"#).is_match(&self.text[range]);
+        if is_cut_short || [head, tail.clone()].into_iter().any(is_page) {
+            self.push(Role::Gap(Gap::CutShort), tail);
+        } else {
+            self.skip(tail);
+        }
     }
 
     /// Takes the lines just before this offset that are indented further. They are the end of an

@@ -3,11 +3,22 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use mountguard_model::Kind;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(in crate::input) enum Syntax {
     Json,
     #[default]
     Yaml,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Shape {
+    #[default]
+    Map,
+    /// A map that is an item of a list, but did not come with that list.
+    Item,
+    Array,
 }
 
 /// One map, or one JSON array of them. Offsets count from its first line.
@@ -21,15 +32,13 @@ pub(super) struct Block<'a> {
     /// The maps under `items`.
     pub items: Vec<Range<usize>>,
     pub indent: usize,
-    /// It is an item of a list that it did not come with.
-    pub is_item: bool,
-    pub is_array: bool,
+    pub shape: Shape,
     /// A bracket is still open at its end.
     pub is_unclosed: bool,
     pub is_template: bool,
 }
 
-impl Block<'_> {
+impl<'a> Block<'a> {
     pub(super) fn has(&self, key: &str) -> bool {
         self.keys.contains(key)
     }
@@ -45,23 +54,35 @@ impl Block<'_> {
         match self.has("metadata") {
             _ if names > 0 && (is_event || self.has("items")) => true,
             // The items of a `PodList` do not repeat their kind.
-            true if is_stored && (self.is_item || self.is_array) => true,
+            true if is_stored && self.shape != Shape::Map => true,
             true => has_kind || names > 0 && self.indent == 0,
-            false if self.indent > 0 || self.is_item => names == 2 && self.has("spec"),
+            false if self.indent > 0 || self.shape == Shape::Item => names == 2 && self.has("spec"),
             false => names > 0 && names + count(&["spec"]) > 1,
         }
     }
 
+    /// The `Pod` of a `PodList`. It is empty for a plain `List`.
+    pub(super) fn listed(&self) -> Option<&'a str> {
+        self.kind?.strip_suffix("List")
+    }
+
+    /// The lines that end a list in kubectl's YAML, without the list.
+    pub(super) fn is_end_of_list(&self) -> bool {
+        let is_built_in =
+            self.listed().is_some_and(|it| it.is_empty() || Kind::parse(it).is_some());
+        is_built_in && self.syntax == Syntax::Yaml && !self.has("items") && !self.has("spec")
+    }
+
     /// A custom resource may have a field `items` too.
     pub(super) fn is_list(&self) -> bool {
-        let is_named = self.kind.is_none_or(|kind| kind.ends_with("List"));
-        self.is_array || self.has("items") && (is_named || !self.has("metadata"))
+        let is_named = self.kind.is_none() || self.listed().is_some();
+        self.shape == Shape::Array || self.has("items") && (is_named || !self.has("metadata"))
     }
 
     /// kubectl's YAML has no bracket to close, but ends a list with its kind.
     pub(super) fn is_cut_short(&self) -> bool {
-        let lacks_kind = self.is_list() && !self.kind.is_some_and(|kind| kind.ends_with("List"));
-        self.is_unclosed || self.syntax == Syntax::Yaml && !self.is_array && lacks_kind
+        let lacks_kind = self.is_list() && self.listed().is_none();
+        self.is_unclosed || self.syntax == Syntax::Yaml && self.shape != Shape::Array && lacks_kind
     }
 }
 

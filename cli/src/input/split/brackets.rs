@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::block::{Block, Syntax, indent_of};
+use super::block::{Block, Shape, Syntax, indent_of};
 
 /// The value that starts here, up to its last bracket, or to the first line that cannot be its own.
 pub(super) fn block(text: &str) -> Option<Block<'_>> {
@@ -11,7 +11,9 @@ pub(super) fn block(text: &str) -> Option<Block<'_>> {
     if start.as_str().contains('"') {
         block.syntax = Syntax::Json;
     }
-    block.is_item = text[block.len..].trim_start().starts_with([',', ']']);
+    if block.shape == Shape::Map && text[block.len..].trim_start().starts_with([',', ']']) {
+        block.shape = Shape::Item;
+    }
     Some(block)
 }
 
@@ -24,7 +26,8 @@ pub(super) fn stray_field(text: &str) -> Option<usize> {
 fn scan(text: &str, mut at: usize) -> Block<'_> {
     let bytes = text.as_bytes();
     let is_array = bytes[at] == b'[';
-    let mut block = Block { indent: indent_of(text), is_array, ..Block::default() };
+    let shape = if is_array { Shape::Array } else { Shape::Map };
+    let mut block = Block { indent: indent_of(text), shape, ..Block::default() };
     // An array shows the keys of its first item.
     let (key_depth, item_depth) = if is_array { (2, 1) } else { (1, 2) };
     let (mut depth, mut item, mut is_indented) = (0_usize, None, false);

@@ -2,7 +2,7 @@
 
 use regex::regex;
 
-use super::block::{Block, indent_of};
+use super::block::{Block, Shape, indent_of};
 
 struct Line<'a> {
     indent: usize,
@@ -122,7 +122,8 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
         }
         let (line, below) = (Line::new(raw), &text[end..]);
         if start == 0 {
-            (block.indent, block.is_item) = (line.column, line.is_item());
+            block.indent = line.column;
+            block.shape = if line.is_item() { Shape::Item } else { Shape::Map };
             line.is_field_of(&block, false, below).then_some(())?;
         } else if line.is_blank() {
             is_after_blank |= raw.trim().is_empty();
@@ -151,7 +152,7 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
             if !line.is_structure() && !is_value {
                 continue;
             }
-        } else if !line.is_template() && !(is_open && matches!(line.value, "]" | "}")) {
+        } else if !(line.is_template() || is_open && matches!(line.value, "]" | "}")) {
             let is_outer = line.indent < block.indent && line.is_structure();
             let next = Line::new(below.lines().next().unwrap_or_default());
             if is_outer || is_after_blank || is_divider(raw) || !next.carries_on(&block) {

@@ -17,6 +17,7 @@ const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef complet
     runAsUser schedulingGates serviceAccount serviceAccountName shareProcessNamespace template \
     supplementalGroups unschedulable volumeClaimTemplate volumeClaimTemplates \
     annotations.mountguard.io/gid";
+const AS_TEXT: &str = "read as text, not as Kubernetes objects";
 
 /// A run of text and where it is from. How it is read depends on whether there are objects too.
 struct Run<'a> {
@@ -67,7 +68,7 @@ impl<'a> Reader<'a> {
                 Piece::Text(text) => self.texts.push(run(text)),
                 Piece::Log(text) => self.logs.push(run(text)),
                 Piece::Gap(gap @ (Gap::Template | Gap::Skipped(_)), _) => {
-                    self.notes.add(file, line, gap)
+                    self.notes.add(file, line, gap);
                 }
                 Piece::Gap(gap, text) => {
                     self.partial.extend(previous.filter(|_| gap != Gap::Fragment));
@@ -102,56 +103,64 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn finish(mut self) -> anyhow::Result<(Index, Vec<String>)> {
-        let has_objects = !self.kinds.is_empty();
-        let mut pastes = Pastes::default();
-        for Run { file, line, text } in &self.texts {
-            pastes.read(file, *line, text);
-            let Some(start) = first_words(text, *line) else { continue };
-            let refusals = (*line..).zip(text.lines()).filter(|(_, it)| is_kubectls_error(it));
-            refusals.for_each(|(line, it)| {
-                self.notes.add(file, line, format!("kubectl said: {:.300}", it.trim()))
-            });
-            if has_objects || regex!(r#"(?:apiVersion|involvedObject|metadata)"?:"#).is_match(text)
+    fn read_texts(&mut self, pastes: &mut Pastes) {
+        for &Run { file, line, text } in &self.texts {
+            pastes.read(file, line, text);
+            for (line, error) in (line..).zip(text.lines()).filter(|(_, it)| is_kubectls_error(it))
             {
-                self.notes.add(file, start, "read as text, not as Kubernetes objects");
+                self.notes.add(file, line, format!("kubectl said: {:.300}", error.trim()));
+            }
+            let is_like_a_dump =
+                regex!(r#"(?:apiVersion|involvedObject|metadata)"?:"#).is_match(text);
+            let is_unexpected = is_like_a_dump || !self.kinds.is_empty();
+            if let Some(start) = first_words(text, line).filter(|_| is_unexpected) {
+                self.notes.add(file, start, AS_TEXT);
             }
         }
-        for Run { file, line, text } in &self.logs {
-            // kubectl's own output may have been saved as a log.
-            if !has_objects
-                || regex!(r"(?m)^\s*Events:|^Name: |(?:^| )Warning +[A-Z][a-z]+[A-Z]")
-                    .is_match(text)
-            {
-                pastes.read(file, *line, text);
-                self.notes.add(file, *line, "read as text, not as Kubernetes objects");
+    }
+
+    /// An application's "no space left on device" is no clue about another pod's mount.
+    fn read_logs(&mut self, pastes: &mut Pastes) {
+        let kubectls = regex!(r"(?m)^\s*Events:|^Name: |(?:^| )Warning +Failed[A-Z]");
+        for &Run { file, line, text } in &self.logs {
+            if self.kinds.is_empty() || kubectls.is_match(text) {
+                pastes.read(file, line, text);
+                self.notes.add(file, line, AS_TEXT);
                 continue;
             }
-            // An application's "no space left on device" is no clue about another pod's mount.
-            let entries = (*line..).zip(text.lines()).filter(|(_, it)| is_about_volumes(it));
-            entries.for_each(|(line, entry)| pastes.read(file, line, entry));
+            for (line, entry) in (line..).zip(text.lines()).filter(|(_, it)| is_about_volumes(it)) {
+                pastes.read(file, line, entry);
+            }
             self.notes.add(
                 file,
-                *line,
+                line,
                 "of this log, only Kubernetes' lines about volumes were read",
             );
         }
-        let is_all_broken = !has_objects && self.texts.is_empty() && self.logs.is_empty();
-        if let [(gap @ Gap::Broken(_), Run { file, line, text }), ..] = &self.remains[..]
-            && is_all_broken
-            && !text.contains("message")
-        {
-            bail!("{}: {gap}", place(file, *line));
-        }
+    }
+
+    /// Beside a cluster's objects, a message that has lost its subject would be put down to one of them.
+    fn read_remains(&mut self, pastes: &mut Pastes) -> anyhow::Result<()> {
+        let is_all = self.kinds.is_empty() && self.texts.is_empty() && self.logs.is_empty();
+        let has_message = self.remains.iter().any(|(_, run)| run.text.contains("message"));
         for (gap, Run { file, line, text }) in &self.remains {
-            // Beside a cluster's objects, a message that has lost its subject would be put down to one of them.
-            if !self.stored.is_empty() || text.is_empty() {
-                self.notes.add(file, *line, gap);
-            } else {
+            if is_all && !has_message && matches!(gap, Gap::Broken(_)) {
+                bail!("{}: {gap}", place(file, *line));
+            } else if self.stored.is_empty() && !text.is_empty() {
                 pastes.read(file, *line, text);
                 self.notes.add(file, *line, format!("{gap}. It was read as text"));
+            } else {
+                self.notes.add(file, *line, gap);
             }
         }
+        Ok(())
+    }
+
+    fn finish(mut self) -> anyhow::Result<(Index, Vec<String>)> {
+        let mut pastes = Pastes::default();
+        self.read_remains(&mut pastes)?;
+        self.read_texts(&mut pastes);
+        self.read_logs(&mut pastes);
 
         let mut index = self.index;
         let is_whole = |kind: &&Kind| **kind == Kind::Event || !self.partial.contains(kind);
@@ -163,7 +172,7 @@ impl<'a> Reader<'a> {
         }
         let can_wait =
             [Kind::Event, Kind::PersistentVolumeClaim].iter().any(|it| self.kinds.contains(it));
-        if has_objects && !can_wait && index.pods().next().is_none() {
+        if !self.kinds.is_empty() && !can_wait && index.pods().next().is_none() {
             notes.push("the input has no pods, claims or events".into());
         }
         Ok((index, notes))

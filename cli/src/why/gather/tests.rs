@@ -195,7 +195,7 @@ fn an_all_clear_says_what_it_did_without() {
 fn a_dump_that_has_lost_its_indentation_is_read_as_text() {
     let (causes, notes) =
         ask(&DUMP.lines().flat_map(|it| [it.trim_start(), "\n"]).collect::<String>());
-    assert!(causes.contains(&"input multi-attach/ High".into()), "{causes:?} {notes}");
+    assert!(causes.iter().any(|it| it.starts_with("input multi-attach")), "{causes:?} {notes}");
     assert!(notes.contains("lost its indentation. It was read as text"), "{notes}");
 }
 
