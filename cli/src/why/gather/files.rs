@@ -20,20 +20,27 @@ const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef complet
 const AS_TEXT: &str = "read as text, not as Kubernetes objects";
 
 /// A run of text and where it is from. How it is read depends on whether there are objects too.
+#[derive(Clone, Copy)]
 struct Run<'a> {
     file: &'a str,
     line: usize,
     text: &'a str,
 }
 
+enum Nature {
+    Text,
+    Log,
+    /// What is left of a manifest that could not be read.
+    Remains(Gap),
+}
+
 #[derive(Default)]
 struct Reader<'a> {
     index: Index,
     notes: Notes,
-    texts: Vec<Run<'a>>,
-    logs: Vec<Run<'a>>,
-    /// What is left of the manifests that could not be read.
-    remains: Vec<(Gap, Run<'a>)>,
+    pastes: Pastes,
+    /// In the order of the input, which for text stands in for time.
+    runs: Vec<(Nature, Run<'a>)>,
     kinds: HashSet<Kind>,
     /// The kinds next to a gap. That one of them is missing does not mean that it is gone.
     partial: HashSet<Kind>,
@@ -60,27 +67,28 @@ impl<'a> Reader<'a> {
                     };
                     self.partial.extend(is_after_gap.then_some(kind));
                     (previous, is_after_gap) = (Some(kind), false);
-                    if let Err(error) = self.add(kind, object, &run(text)) {
+                    if let Err(error) = self.add(kind, object, run(text)) {
                         self.partial.insert(kind);
-                        self.remains.push((Gap::Broken(format!("{error:#}")), run(text)));
+                        let gap = Gap::Broken(format!("{error:#}"));
+                        self.runs.push((Nature::Remains(gap), run(text)));
                     }
                 }
-                Piece::Text(text) => self.texts.push(run(text)),
-                Piece::Log(text) => self.logs.push(run(text)),
+                Piece::Text(text) => self.runs.push((Nature::Text, run(text))),
+                Piece::Log(text) => self.runs.push((Nature::Log, run(text))),
                 Piece::Gap(gap @ (Gap::Template | Gap::Skipped(_)), _) => {
                     self.notes.add(file, line, gap);
                 }
                 Piece::Gap(gap, text) => {
                     self.partial.extend(previous.filter(|_| gap != Gap::Fragment));
                     is_after_gap = gap != Gap::CutShort;
-                    self.remains.push((gap, run(text)));
+                    self.runs.push((Nature::Remains(gap), run(text)));
                 }
             }
             Ok(())
         })
     }
 
-    fn add(&mut self, kind: Kind, object: Value, at: &Run) -> anyhow::Result<()> {
+    fn add(&mut self, kind: Kind, object: Value, at: Run) -> anyhow::Result<()> {
         // Only an Event means anything without a name.
         let names = ["metadata", "involvedObject", "regarding"];
         let is_named = names.iter().any(|field| !object[field].is_null());
@@ -103,69 +111,61 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn read_texts(&mut self, pastes: &mut Pastes) {
-        for &Run { file, line, text } in &self.texts {
-            pastes.read(file, line, text);
-            for (line, error) in (line..).zip(text.lines()).filter(|(_, it)| is_kubectls_error(it))
-            {
-                self.notes.add(file, line, format!("kubectl said: {:.300}", error.trim()));
-            }
-            let is_like_a_dump =
-                regex!(r#"(?:apiVersion|involvedObject|metadata)"?:"#).is_match(text);
-            let is_unexpected = is_like_a_dump || !self.kinds.is_empty();
-            if let Some(start) = first_words(text, line).filter(|_| is_unexpected) {
-                self.notes.add(file, start, AS_TEXT);
-            }
+    fn read_text(&mut self, Run { file, line, text }: Run) {
+        self.pastes.read(file, line, text);
+        for (line, error) in (line..).zip(text.lines()).filter(|(_, it)| is_kubectls_error(it)) {
+            self.notes.add(file, line, format!("kubectl said: {:.300}", error.trim()));
+        }
+        let is_like_a_dump = regex!(r#"(?:apiVersion|involvedObject|metadata)"?:"#).is_match(text);
+        let is_unexpected = is_like_a_dump || !self.kinds.is_empty();
+        if let Some(start) = first_words(text, line).filter(|_| is_unexpected) {
+            self.notes.add(file, start, AS_TEXT);
         }
     }
 
     /// An application's "no space left on device" is no clue about another pod's mount.
-    fn read_logs(&mut self, pastes: &mut Pastes) {
+    fn read_log(&mut self, run @ Run { file, line, text }: Run) {
         let kubectls = regex!(r"(?m)^\s*Events:|^Name: |(?:^| )Warning +Failed[A-Z]");
-        for &Run { file, line, text } in &self.logs {
-            if self.kinds.is_empty() || kubectls.is_match(text) {
-                pastes.read(file, line, text);
-                self.notes.add(file, line, AS_TEXT);
-                continue;
-            }
-            for (line, entry) in (line..).zip(text.lines()).filter(|(_, it)| is_about_volumes(it)) {
-                pastes.read(file, line, entry);
-            }
-            self.notes.add(
-                file,
-                line,
-                "of this log, only Kubernetes' lines about volumes were read",
-            );
+        if self.kinds.is_empty() || kubectls.is_match(text) {
+            return self.read_text(run);
         }
+        for (line, entry) in (line..).zip(text.lines()).filter(|(_, it)| is_about_volumes(it)) {
+            self.pastes.read(file, line, entry);
+        }
+        self.notes.add(file, line, "of this log, only Kubernetes' lines about volumes were read");
     }
 
     /// Beside a cluster's objects, a message that has lost its subject would be put down to one of them.
-    fn read_remains(&mut self, pastes: &mut Pastes) -> anyhow::Result<()> {
-        let is_all = self.kinds.is_empty() && self.texts.is_empty() && self.logs.is_empty();
-        let has_message = self.remains.iter().any(|(_, run)| run.text.contains("message"));
-        for (gap, Run { file, line, text }) in &self.remains {
-            if is_all && !has_message && matches!(gap, Gap::Broken(_)) {
-                bail!("{}: {gap}", place(file, *line));
-            } else if self.stored.is_empty() && !text.is_empty() {
-                pastes.read(file, *line, text);
-                self.notes.add(file, *line, format!("{gap}. It was read as text"));
-            } else {
-                self.notes.add(file, *line, gap);
-            }
+    fn read_remains(&mut self, gap: &Gap, Run { file, line, text }: Run) {
+        if !self.stored.is_empty() || text.is_empty() {
+            return self.notes.add(file, line, gap);
         }
-        Ok(())
+        self.pastes.read(file, line, text);
+        self.notes.add(file, line, format!("{gap}. It was read as text"));
     }
 
     fn finish(mut self) -> anyhow::Result<(Index, Vec<String>)> {
-        let mut pastes = Pastes::default();
-        self.read_remains(&mut pastes)?;
-        self.read_texts(&mut pastes);
-        self.read_logs(&mut pastes);
+        let is_useless = |(nature, run): &(Nature, Run)| {
+            matches!(nature, Nature::Remains(Gap::Broken(_))) && !run.text.contains("message")
+        };
+        if let Some((Nature::Remains(gap), Run { file, line, .. })) = self.runs.first()
+            && self.kinds.is_empty()
+            && self.runs.iter().all(is_useless)
+        {
+            bail!("{}: {gap}", place(file, *line));
+        }
+        for (nature, run) in std::mem::take(&mut self.runs) {
+            match nature {
+                Nature::Text => self.read_text(run),
+                Nature::Log => self.read_log(run),
+                Nature::Remains(gap) => self.read_remains(&gap, run),
+            }
+        }
 
         let mut index = self.index;
         let is_whole = |kind: &&Kind| **kind == Kind::Event || !self.partial.contains(kind);
         self.kinds.iter().filter(is_whole).for_each(|kind| index.mark_listed(*kind));
-        pastes.add_to(&mut index);
+        self.pastes.add_to(&mut index);
         let mut notes = self.notes.into_lines();
         if index.lacks_messages() {
             notes.push("the input has no events, which is where most causes are named".into());
