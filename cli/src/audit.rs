@@ -117,11 +117,11 @@ async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
 fn audit(inventory: Inventory, webhook: &Webhook) -> anyhow::Result<Report> {
     let Inventory { cluster, definitions, attachments, mut unread, unjudged } = inventory;
     let mut auditor = Auditor {
+        findings: devices::conflicts(&attachments, &cluster),
         cluster,
         settings: &webhook.settings,
         exempt_namespaces: &webhook.exempt_namespaces,
         now: Timestamp::now(),
-        findings: devices::conflicts(&attachments),
         unjudged,
         checked: HashSet::new(),
     };

@@ -180,6 +180,10 @@ impl ClusterView {
         self.drivers.get(driver).copied()
     }
 
+    pub fn node_labels(&self, node: &str) -> Option<&Labels> {
+        self.nodes.get(node)
+    }
+
     pub(crate) fn nodes(&self) -> &Nodes {
         &self.nodes
     }

@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use mountguard_device::DeviceName;
+use mountguard_device::{DeviceName, is_xen_instance_type};
 use mountguard_model::{Kind, ObjectRef, Text, VolumeAttachment, shell_word};
+use mountguard_policy::ClusterView;
 
 use super::finding::{Finding, FindingKind};
 
-pub(super) fn conflicts(attachments: &[VolumeAttachment]) -> Vec<Finding> {
+const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
+pub(super) fn conflicts(attachments: &[VolumeAttachment], cluster: &ClusterView) -> Vec<Finding> {
     let mut holders = BTreeMap::<_, BTreeSet<_>>::new();
     for VolumeAttachment { metadata, spec, status } in
         attachments.iter().filter(|it| it.status.attached)
     {
         let context = |key: &str| status.attachment_metadata.get(key).map(Text::as_str);
         let Some(name) = DeviceName::from_publish_context(context) else { continue };
-        let name = name.on_xen();
+        let machine = cluster.node_labels(&spec.node_name).and_then(|it| it.get(INSTANCE_TYPE));
+        let name = if machine.is_some_and(is_xen_instance_type) { name.on_xen() } else { name };
         let volume = match spec.source.persistent_volume_name.as_str() {
             "" => metadata.id(Kind::VolumeAttachment).to_string(),
             volume => format!("pv/{volume}"),

@@ -109,10 +109,23 @@ fn gives_the_webhooks_verdicts() {
 }
 
 #[test]
+fn sdc_is_xvdc_only_on_a_xen_instance() {
+    for (machine, expected) in
+        [("r4.large", "node/a device-name-conflict"), ("r7g.metal", ""), ("", "")]
+    {
+        let labels = format!("{{node.kubernetes.io/instance-type: '{machine}'}}");
+        let node = format!("kind: Node\nmetadata: {{name: a, labels: {labels}}}");
+        let objects =
+            [attachment("one", "a", "/dev/sdc"), attachment("two", "a", "/dev/xvdc"), node];
+        assert_eq!(findings("", &objects), expected, "{machine}");
+    }
+}
+
+#[test]
 fn finds_two_volumes_on_one_device_name() {
     let first = || attachment("one", "a", "/dev/sdf");
     assert_eq!(
-        findings("", &[first(), attachment("two", "a", "/dev/xvdf")]),
+        findings("", &[first(), attachment("two", "a", "sdf")]),
         "node/a device-name-conflict"
     );
     assert_eq!(
