@@ -73,8 +73,7 @@ impl Events {
                 uid: Some(uid.into()),
                 ..Default::default()
             };
-            let mut note = note().replace('\n', " ");
-            note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
+            let note = fitted(&note());
             let (reason, action) = (reason.into(), self.action.into());
             (
                 reference,
@@ -94,5 +93,24 @@ impl Events {
         } else {
             self.dropped.inc();
         }
+    }
+}
+
+/// Whole lines where it can, since half of a command could name another object.
+fn fitted(note: &str) -> String {
+    let head = &note[..note.floor_char_boundary(MAX_NOTE_BYTES)];
+    let whole_lines = head.rsplit_once('\n').filter(|_| head.len() < note.len());
+    whole_lines.map_or(head, |(lines, _)| lines).replace('\n', " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_note_loses_its_last_step_whole() {
+        assert_eq!(fitted("problem\nfix"), "problem fix");
+        assert_eq!(fitted(&format!("problem\nfix\ndelete {}", "x".repeat(2000))), "problem fix");
+        assert_eq!(fitted(&"é".repeat(2000)).len(), MAX_NOTE_BYTES);
     }
 }

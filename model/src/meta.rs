@@ -67,7 +67,7 @@ impl ObjectMeta {
 }
 
 impl Reference {
-    /// Custom resources reuse Kubernetes' names: Volcano has a Job, and OpenKruise a StatefulSet.
+    /// Custom resources reuse Kubernetes' names: Volcano has a Job, and Kruise a StatefulSet.
     pub fn is_custom(&self) -> bool {
         let group = self.api_version.split_once('/').map_or("", |(group, _)| group);
         group.contains('.') && !matches!(group, "events.k8s.io" | "storage.k8s.io")

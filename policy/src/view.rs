@@ -175,7 +175,7 @@ impl ClusterView {
         }
     }
 
-    /// Whether the driver has an attach step, if its CSIDriver is known.
+    /// Whether the driver has an attach step, if its `CSIDriver` is known.
     pub(crate) fn attaches(&self, driver: &str) -> Option<bool> {
         self.drivers.get(driver).copied()
     }

@@ -92,7 +92,7 @@ impl Template<'_> {
         }
     }
 
-    /// Counts multiply, as in a JobSet with replicas of a parallel Job.
+    /// Counts multiply, as with several replicas of a parallel Job.
     fn count(&self) -> Option<i64> {
         // In a Workflow or the like, parallelism is only a cap.
         let keys = || COUNTS.iter().filter(|key| self.is_whole() || **key != "parallelism");

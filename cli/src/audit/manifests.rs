@@ -231,7 +231,7 @@ fn role(kind: Option<Kind>, object: &Value) -> Role {
     if is_whole { Role::Whole } else { Role::Partial }
 }
 
-/// For a HorizontalPodAutoscaler, or KEDA's ScaledObject.
+/// For an autoscaler: Kubernetes' own, or KEDA's.
 fn scale_patch(object: &Value) -> Option<Value> {
     let (spec, target) = (&object["spec"], &object["spec"]["scaleTargetRef"]);
     let most = spec["maxReplicas"].as_i64().or(spec["maxReplicaCount"].as_i64());

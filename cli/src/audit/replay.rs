@@ -140,7 +140,9 @@ impl<'a> Replay<'a, '_> {
                 let is_version = *kind == Kind::ReplicaSet
                     && parent.as_ref().is_some_and(|parent| self.makers.contains_key(parent));
                 let template = workload::template(workload);
-                if is_version || metadata.owner().is_some() || self.auditor.is_exempt(&template) {
+                let is_run =
+                    metadata.owner().is_some_and(|it| self.makers.contains_key(&Subject::from(it)));
+                if is_version || is_run || self.auditor.is_exempt(&template) {
                     continue;
                 }
                 let is_idle = spec.suspend || spec.replicas == Some(0);
