@@ -26,7 +26,9 @@ impl fmt::Display for Gap {
         f.write_str(match self {
             Self::Broken(reason) => reason,
             Self::CutShort => "this dump is cut short, so some of its objects are missing",
-            Self::Fragment => "this is only part of an object, as when a dump is cut short",
+            Self::Fragment => {
+                "this dump is cut short at its start, so some of its objects are missing"
+            }
             Self::Template => "skipped a template. Render it first, as `helm template` does",
             Self::Skipped(reason) => reason,
         })

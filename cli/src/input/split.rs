@@ -141,6 +141,14 @@ impl<'a> Splitter<'a> {
         if is_item {
             // In JSON the last line of the item before is not indented further.
             self.take_fragment(at, indent_of(text).saturating_sub((syntax == Syntax::Json).into()));
+            // YAML's items can make a whole file, but JSON's have lost their bracket.
+            let is_first = !matches!(
+                self.parts.last().map(|part| &part.role),
+                Some(Role::Gap(_) | Role::Object(Object { is_item: true, .. }))
+            );
+            if is_first && syntax == Syntax::Json {
+                self.push(Role::Gap(Gap::Fragment), at..at);
+            }
         }
         // An alias may reach from one item into another, and `items: [...]` has no dashes to cut at.
         let is_one_piece = || {

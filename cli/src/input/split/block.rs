@@ -73,10 +73,15 @@ impl<'a> Block<'a> {
         is_built_in && self.syntax == Syntax::Yaml && !self.has("items") && !self.has("spec")
     }
 
-    /// A custom resource may have a field `items` too.
+    /// A custom resource may have a field `items` too, and a cut may leave `kind: Li`.
     pub(super) fn is_list(&self) -> bool {
         let is_named = self.kind.is_none() || self.listed().is_some();
-        self.shape == Shape::Array || self.has("items") && (is_named || !self.has("metadata"))
+        let is_clipped = |kind: &str| {
+            let mut lists = Kind::all().map(Kind::name).chain([""]);
+            !self.has("metadata") && lists.any(|it| format!("{it}List").starts_with(kind))
+        };
+        self.shape == Shape::Array
+            || self.has("items") && (is_named || self.kind.is_some_and(is_clipped))
     }
 
     /// kubectl's YAML has no bracket to close, but ends a list with its kind.
