@@ -18,6 +18,8 @@ use crate::connection::Access;
 use crate::input;
 use crate::output::Printer;
 
+const MAX_SKEW_MINUTES: i64 = 5;
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// pod/NAME, pvc/NAME, deployment/NAME or another workload. Without one, everything that is stuck
@@ -38,7 +40,11 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
     } else {
         gather::from_files(&input::read(&args.filename)?)?
     };
-    let now = index.latest_time().max(is_live.then(Timestamp::now));
+    let now = if is_live {
+        Some(cluster_time(index.latest_time(), Timestamp::now()))
+    } else {
+        index.latest_time()
+    };
     let hint = if is_live { ". Is it in another namespace?" } else { " in the input" };
     let report = Report::new(&index, &scope, now).map_err(|missing| anyhow!("{missing}{hint}"))?;
     if let Some(namespace) = access.namespace().filter(|_| !is_live && report.stuck.is_empty())
@@ -46,7 +52,15 @@ pub(crate) async fn run(args: &Args, access: &Access, printer: &mut Printer) -> 
     {
         unread.push(format!("the input has no pods in {namespace}"));
     }
-    Ok(printer.answer(&Answer::new(report, &unread), &unread, render::answer)?)
+    let answer = Answer::new(report, &unread);
+    Ok(printer.answer(&answer, &answer.unread, render::answer)?)
+}
+
+/// Our clock may be a little behind the cluster's. A time far ahead is only one object's mistake.
+fn cluster_time(latest: Option<Timestamp>, clock: Timestamp) -> Timestamp {
+    latest
+        .filter(|it| (0..MAX_SKEW_MINUTES).contains(&it.duration_since(clock).as_mins()))
+        .map_or(clock, |it| it.max(clock))
 }
 
 /// As kubectl takes them: `pod/a pvc/b`, or `pod a b`. A name on its own is a pod.

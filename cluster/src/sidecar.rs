@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 use hyper_util::rt::TokioIo;
 use jiff::{SignedDuration, Timestamp};
 use mountguard_diagnosis::Index;
-use mountguard_diagnosis::sidecar::{Call, Finding, Severity};
+use mountguard_diagnosis::sidecar::{Call, Finding, Severity, Site};
 use mountguard_model::{Kind, ObjectRef, Pod, Text};
 use mountguard_policy::inject::{LABEL, NAME};
 use mountguard_proto::v1;
@@ -58,6 +58,10 @@ impl Sidecar {
         let node = pod.node().filter(|_| !pod.has_finished())?;
         let node = (pod.metadata.labels.get(LABEL)? != "controller").then(|| node.into());
         Some(Self { pod: pod.id(), node, port: port.unwrap_or(DEFAULT_PORT) })
+    }
+
+    fn site(&self, node_id: &str) -> Site {
+        Site { node: self.node.clone(), node_id: node_id.into() }
     }
 
     /// Puts a question to each, and returns the outcomes in their order.
@@ -122,7 +126,8 @@ impl Observed {
 
     pub fn add_to(self, index: &mut Index, sidecar: &Sidecar) {
         for (volume, steps) in self.timelines {
-            index.calls.entry(volume).or_default().extend(steps.into_iter().filter_map(call));
+            let calls = steps.into_iter().filter_map(|step| call(step, sidecar));
+            index.calls.entry(volume).or_default().extend(calls);
         }
         for found in self.findings {
             let severity = match found.severity() {
@@ -130,20 +135,22 @@ impl Observed {
                 v1::Severity::Warning => Severity::Warning,
                 v1::Severity::Info | v1::Severity::Unspecified => Severity::Info,
             };
-            let v1::Finding { kind, summary, evidence, volume_ids, .. } = found;
-            let finding =
-                Finding { kind: kind.parse().unwrap_or_default(), severity, summary, evidence };
-            let node = sidecar.node.clone().filter(|_| volume_ids.is_empty());
-            for key in volume_ids.into_iter().map(Text::from).chain(node) {
+            let v1::Finding { kind, summary, evidence, volume_ids, node_id, .. } = found;
+            let (kind, site) = (kind.parse().unwrap_or_default(), sidecar.site(&node_id));
+            let volumes: Vec<_> = volume_ids.into_iter().map(Text::from).collect();
+            let node = sidecar.node.clone().filter(|_| volumes.is_empty());
+            let finding = Finding { kind, severity, site, volumes, summary, evidence };
+            for key in finding.volumes.iter().cloned().chain(node) {
                 index.findings.entry(key).or_default().push(finding.clone());
             }
         }
     }
 }
 
-fn call(step: v1::Step) -> Option<Call> {
+fn call(step: v1::Step, sidecar: &Sidecar) -> Option<Call> {
     Some(Call {
         method: step.method.parse().ok()?,
+        site: sidecar.site(&step.node_id),
         start: timestamp(step.start),
         duration: duration(step.duration),
         has_succeeded: step.outcome() == v1::Outcome::Succeeded,

@@ -1,6 +1,7 @@
 //! What can go wrong, how it is worded, and what to do about it.
 
 use crate::fix::Step;
+use crate::strength::Strength;
 
 #[derive(Debug)]
 pub struct Cause {
@@ -18,7 +19,8 @@ impl PartialEq for Cause {
 /// A case of a cause that has a fix of its own.
 #[derive(Debug, PartialEq)]
 pub struct Variant {
-    pub id: &'static str,
+    /// None if only its words differ, and programs need not tell it apart.
+    pub id: Option<&'static str>,
     pub advice: Advice,
 }
 
@@ -47,20 +49,6 @@ impl WaitingHelps {
     }
 }
 
-/// How much a piece of evidence proves, weakest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Strength {
-    /// A symptom that any cause would produce.
-    Bare,
-    /// Also seen when nothing is wrong.
-    Faint,
-    /// Points at the cause, unless something better does not.
-    Vague,
-    Likely,
-    /// Names the cause.
-    Exact,
-}
-
 /// One wording of a cause.
 ///
 /// A pattern is a regular expression in lower case. Spaces count for nothing, in it or in the
@@ -74,11 +62,12 @@ pub(crate) struct Wording {
     pub pattern: &'static str,
     pub within: Option<&'static str>,
     pub unless: Option<&'static str>,
+    pub may_be_routine: bool,
 }
 
 impl Wording {
     pub(crate) const fn new(strength: Strength, pattern: &'static str) -> Self {
-        Self { strength, pattern, note: None, within: None, unless: None }
+        Self { strength, pattern, note: None, within: None, unless: None, may_be_routine: false }
     }
 
     /// Only in a message that also has this.
@@ -88,6 +77,11 @@ impl Wording {
 
     pub(crate) const fn unless(self, pattern: &'static str) -> Self {
         Self { unless: Some(pattern), ..self }
+    }
+
+    /// Also in a line that reports no failure, such as a Normal event.
+    pub(crate) const fn even_if_routine(self) -> Self {
+        Self { may_be_routine: true, ..self }
     }
 
     pub(crate) const fn note(self, note: &'static str) -> Self {

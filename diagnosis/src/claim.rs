@@ -4,14 +4,16 @@ use itertools::Itertools;
 use jiff::SignedDuration;
 use mountguard_model::{ClaimPhase, Kind, ObjectRef, PersistentVolumeClaim, Pod};
 
-use crate::cause::Strength;
 use crate::clues::Clues;
+use crate::driver;
 use crate::evidence::{Evidence, Message};
 use crate::facts::{Circumstance, Fact};
 use crate::holder::MAX_RIVALS;
 use crate::sidecar::{Call, Method};
+use crate::story::Story;
+use crate::strength::Strength;
 use crate::table::attach::VOLUME_NOT_FOUND;
-use crate::table::claim::{ADMISSION_DENIED, NO_STORAGE_CLASS, WAIT_FOR_FIRST_CONSUMER};
+use crate::table::claim::{NO_STORAGE_CLASS, WAIT_FOR_FIRST_CONSUMER};
 use crate::table::provision::{PROVISIONER_LEADER_ELECTION, PROVISIONER_NOT_RESPONDING};
 use crate::words::duration;
 
@@ -24,44 +26,44 @@ pub(crate) fn examine(clues: &mut Clues, id: &ObjectRef) {
     if claim.is_some_and(|claim| !claim.is_stuck()) {
         return;
     }
+    let story = &Story::of(id);
+    let mut messages = index.messages_on(id, claim.map_or("", |claim| &claim.metadata.uid));
     // The webhook's events on a claim are about some other pod.
-    let was_denied = clues.clue(&ADMISSION_DENIED).is_some();
-    clues.read(&index.messages_on(id, claim.map_or("", |claim| &claim.metadata.uid)), |_, _| false);
+    messages.retain(|it| claim.is_none() || !it.reason.starts_with("SecondPod"));
+    clues.read_in(story, &messages);
     clues.facts.offer(Fact::Namespace, &id.namespace);
-    clues.facts.offer(Fact::Claim, &id.name);
+    clues.facts_of(story).offer(Fact::Claim, &id.name);
     if let Some(claim) = claim {
-        if !was_denied {
-            clues.take(&ADMISSION_DENIED);
-        }
+        clues.history.retain(|(its, _), _| its != story);
         clues.facts.note(Circumstance::HasObjects, true);
-        pending(clues, claim);
+        pending(clues, story, claim);
     }
 }
 
-fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
+fn pending(clues: &mut Clues, story: &Story, claim: &PersistentVolumeClaim) {
     let (index, id) = (clues.index, claim.id());
-    clues.facts.offer(Fact::Volume, &claim.volume_name());
+    clues.facts_of(story).offer(Fact::Volume, &claim.volume_name());
     if claim.status.phase == ClaimPhase::Lost {
         let evidence =
             format!("{id} is Lost: its volume {} no longer exists", claim.spec.volume_name);
-        clues.add(&VOLUME_NOT_FOUND, Strength::Exact, evidence);
+        clues.add(story, &VOLUME_NOT_FOUND, Strength::Exact, evidence);
         return;
     }
     let Some(name) = claim.class() else {
         if claim.spec.volume_name.is_empty() {
             let evidence = format!("{id} is Pending and has no class");
-            clues.add(&NO_STORAGE_CLASS, Strength::Likely, evidence);
+            clues.add(story, &NO_STORAGE_CLASS, Strength::Likely, evidence);
         }
         return;
     };
-    clues.facts.offer(Fact::Class, name);
+    clues.facts_of(story).offer(Fact::Class, name);
     let class = index.classes.get(name);
     match (class, index.absence(Kind::StorageClass)) {
         // The events of a class that has since been created are history.
-        (Some(_), _) => drop(clues.take(&NO_STORAGE_CLASS)),
+        (Some(_), _) => drop(clues.take(story, &NO_STORAGE_CLASS)),
         (None, Some(strength)) => {
             let evidence = format!("{id} names the class {name:?}, which does not exist");
-            clues.add(&NO_STORAGE_CLASS, strength, evidence);
+            clues.add(story, &NO_STORAGE_CLASS, strength, evidence);
         }
         (None, None) => {}
     }
@@ -69,57 +71,66 @@ fn pending(clues: &mut Clues, claim: &PersistentVolumeClaim) {
     let is_placed = claim.metadata.annotations.get("volume.kubernetes.io/selected-node").is_some();
     let waits = class.is_some_and(|class| class.volume_binding_mode == "WaitForFirstConsumer");
     if is_placed || claim.provisioner().is_some() {
-        clues.take(&WAIT_FOR_FIRST_CONSUMER);
-    } else if waits || clues.clue(&WAIT_FOR_FIRST_CONSUMER).is_some() {
-        return unconsumed(clues, &id);
+        clues.take(story, &WAIT_FOR_FIRST_CONSUMER);
+    } else if waits || clues.clue(story, &WAIT_FOR_FIRST_CONSUMER).is_some() {
+        return unconsumed(clues, story, &id);
     }
     if let Some(driver) = claim.provisioner().or(class.map(|class| class.provisioner.as_str())) {
-        handed_over(clues, claim, driver);
+        handed_over(clues, story, claim, driver);
     }
 }
 
-fn unconsumed(clues: &mut Clues, claim: &ObjectRef) {
+fn unconsumed(clues: &mut Clues, story: &Story, claim: &ObjectRef) {
     let index = clues.index;
     if let Some(pod) = index.users_of(claim).take(MAX_RIVALS).find(|pod| pod.node().is_some()) {
         let (name, node) = (pod.id(), &pod.spec.node_name);
         let evidence = format!("{name} is on {node} although the scheduler has not placed {claim}");
-        let facts = &mut clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Exact, evidence).facts;
+        let facts =
+            &mut clues.add(story, &WAIT_FOR_FIRST_CONSUMER, Strength::Exact, evidence).facts;
         facts.note(Circumstance::BypassedScheduler, true);
-        facts.offer_workload(index.workload_of(pod).unwrap_or_else(|| pod.id()));
+        facts.offer(Fact::Pod, &pod.metadata.name);
+        facts.offer_workload_of(index, pod);
     } else if index.users_of(claim).next().is_none() && index.is_live {
-        clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Likely, format!("no pod uses {claim}"));
+        clues.add(
+            story,
+            &WAIT_FOR_FIRST_CONSUMER,
+            Strength::Likely,
+            format!("no pod uses {claim}"),
+        );
     } else {
         let evidence = format!("{claim} is Pending, and its class waits for a pod to be scheduled");
-        clues.add(&WAIT_FOR_FIRST_CONSUMER, Strength::Faint, evidence);
+        clues.add(story, &WAIT_FOR_FIRST_CONSUMER, Strength::Faint, evidence);
     }
 }
 
-fn handed_over(clues: &mut Clues, claim: &PersistentVolumeClaim, driver: &str) {
+fn handed_over(clues: &mut Clues, story: &Story, claim: &PersistentVolumeClaim, driver: &str) {
     let index = clues.index;
-    clues.facts.offer(Fact::Driver, driver);
+    driver::note_facts(clues, story, driver, None);
     if driver == "kubernetes.io/no-provisioner" {
         let evidence =
             format!("the class of {} makes no volumes, and no existing one fits", claim.id());
-        clues.add(&NO_STORAGE_CLASS, Strength::Vague, evidence);
+        clues.add(story, &NO_STORAGE_CLASS, Strength::Vague, evidence);
         return;
     }
     let age = clues.now.zip(claim.metadata.created()).map(|(now, made)| now.duration_since(made));
     let age = age.filter(SignedDuration::is_positive);
     let age = age.map(|age| format!(" for {}", duration(age))).unwrap_or_default();
     let is_overdue = clues.has_lasted(claim.metadata.created(), 120);
-    let has_no_leader = clues.clue(&PROVISIONER_LEADER_ELECTION).is_some();
+    let has_no_leader = clues.clue(story, &PROVISIONER_LEADER_ELECTION).is_some();
     let messages = index.messages_on(&claim.id(), &claim.metadata.uid);
     let has_error = messages.iter().any(|it| it.reason == "ProvisioningFailed");
     let strength =
         if is_overdue && !has_no_leader && !has_error { Strength::Likely } else { Strength::Vague };
     let evidence = format!("{} has waited{age} on {driver}", claim.id());
-    let clue = clues.add(&PROVISIONER_NOT_RESPONDING, strength, evidence);
+    let clue = clues.add(story, &PROVISIONER_NOT_RESPONDING, strength, evidence);
     clue.evidence
         .extend(index.provisioners.get(driver).map(|pod| state_of(driver, pod.as_deref()).into()));
 
+    driver::blame_sidecar(clues, story, &PROVISIONER_NOT_RESPONDING, (driver, None));
+
     for call in index.calls_for(claim).iter().filter(|call| call.method == Method::CreateVolume) {
-        if let Some(evidence) = read_call(clues, call) {
-            clues.add(&PROVISIONER_NOT_RESPONDING, Strength::Exact, evidence);
+        if let Some(evidence) = read_call(clues, story, call) {
+            clues.add(story, &PROVISIONER_NOT_RESPONDING, Strength::Exact, evidence);
         }
     }
 }
@@ -135,12 +146,12 @@ fn state_of(driver: &str, provisioner: Option<&Pod>) -> String {
 }
 
 /// Reads the errors of a call that a sidecar saw fail. Describes the call if it hangs instead.
-pub(crate) fn read_call(clues: &mut Clues, call: &Call) -> Option<Evidence> {
+pub(crate) fn read_call(clues: &mut Clues, story: &Story, call: &Call) -> Option<Evidence> {
     let Call { method, errors, has_succeeded: false, .. } = call else { return None };
     let answers = errors.iter().filter(|(code, _)| !code.is_empty()).map(|(code, message)| {
         Message::new("sidecar", format!("{method}: rpc error: code = {code} desc = {message}"))
     });
-    clues.read(&answers.collect_vec().iter().collect_vec(), |_, _| false);
+    clues.read_in(story, &answers.collect_vec().iter().collect_vec());
 
     let [(first, _), (last, _)] = errors;
     let is_silence = |code| matches!(code, "" | "DeadlineExceeded" | "Canceled");

@@ -3,13 +3,15 @@
 use jiff::Timestamp;
 use mountguard_model::{Kind, ObjectRef};
 
-use crate::cause::Strength;
-use crate::clues::{Clues, Conclusion, STARTING_SECONDS};
+use crate::clues::{Clues, STARTING_SECONDS};
+use crate::conclusion::{Conclusion, conclude};
 use crate::evidence::Message;
-use crate::facts::{Circumstance, Fact};
+use crate::facts::Fact;
 use crate::index::Index;
+use crate::story::Volumes;
+use crate::strength::Strength;
 use crate::timeline::Timeline;
-use crate::{claim, pod};
+use crate::{claim, pod, workload};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Diagnosis {
@@ -18,6 +20,8 @@ pub struct Diagnosis {
     pub timeline: Option<Timeline>,
     /// The pods of a sick node.
     pub affected: Vec<ObjectRef>,
+    /// It waits, but with no known error and not yet for long, so nothing is said of it.
+    pub is_too_young: bool,
 }
 
 impl Diagnosis {
@@ -30,65 +34,51 @@ impl Diagnosis {
 ///
 /// The cost depends on the object's own volumes and messages, and not on the size of the cluster.
 pub fn diagnose(index: &Index, id: &ObjectRef, now: Timestamp) -> Diagnosis {
-    examine(Clues::new(index, Some(now)), id, true)
+    examine(Clues::new(index, Some(now)), id, true, &[])
 }
 
-/// Unless it `is_named`, an object that may just be starting counts as fine.
-pub(crate) fn examine(mut clues: Clues, id: &ObjectRef, is_named: bool) -> Diagnosis {
+/// Unless it `is_named`, an object that may just be starting counts as fine. `loose` is pasted text
+/// that names no object, and is taken to be about this one.
+pub(crate) fn examine(
+    mut clues: Clues,
+    id: &ObjectRef,
+    is_named: bool,
+    loose: &[&Message],
+) -> Diagnosis {
     let index = clues.index;
     clues.facts.offer(Fact::Namespace, &id.namespace);
     let is_pasted = index.pasted.contains(id);
     let mut timeline = None;
     let (is_stuck, created) = if let Some(pod) = index.pods.get(id) {
         timeline = Timeline::of(index, pod, clues.now);
-        pod::examine(&mut clues, pod, timeline.as_ref());
+        pod::examine(&mut clues, pod, timeline.as_ref(), loose);
         (pod.is_stuck(), pod.metadata.created())
     } else if id.kind == Kind::PersistentVolumeClaim {
+        clues.volumes = Volumes::of_claim(id);
+        clues.read(None, loose);
         claim::examine(&mut clues, id);
         index.claim(id).map_or((false, None), |claim| (claim.is_stuck(), claim.metadata.created()))
     } else {
-        examine_workload(&mut clues, id);
+        clues.read(None, loose);
+        workload::examine(&mut clues, id);
         (false, None)
     };
 
     let is_starting = index.is_live && !is_named && !clues.has_lasted(created, STARTING_SECONDS);
     let has_no_error = clues.is_empty();
-    let causes = clues.conclude();
+    let causes = conclude(clues);
     let strength = causes.first().map_or(Strength::Bare, |it| it.strength);
+    // The kubelet pulls only once the volumes are mounted.
+    let is_pulling = index.pod(id).is_some_and(|pod| index.is_pulling(pod));
+    let is_too_young = is_stuck && is_starting && strength < Strength::Likely;
     let is_fine = match (is_stuck, index.pods.contains_key(id)) {
-        (true, _) => is_starting && strength < Strength::Likely,
+        (true, _) => is_too_young || is_pulling && has_no_error,
         (false, true) if !is_pasted => strength == Strength::Bare,
         (false, _) => has_no_error,
     };
     if is_fine {
-        return Diagnosis { timeline: timeline.filter(|_| !is_stuck), ..Diagnosis::default() };
+        let timeline = timeline.filter(|_| !is_too_young);
+        return Diagnosis { timeline, is_too_young, ..Diagnosis::default() };
     }
-    Diagnosis { causes, timeline, affected: Vec::new() }
-}
-
-/// A workload that cannot make its pods, or anything that is known only by its messages.
-fn examine_workload(clues: &mut Clues, id: &ObjectRef) {
-    let index = clues.index;
-    let workload = index.workloads.get(id);
-    clues.facts.note(Circumstance::HasObjects, workload.is_some());
-    match id.kind {
-        Kind::Pod => clues.facts.offer(Fact::Pod, &id.name),
-        Kind::Node => clues.facts.offer(Fact::Node, &id.name),
-        Kind::ReplicaSet if workload.is_none() => {}
-        _ => clues.facts.offer_workload(index.top_of(id)),
-    }
-    let mut messages = index.messages_on(id, workload.map_or("", |it| &it.metadata.uid));
-    let mut failures = Vec::new();
-    if let Some(workload) = workload {
-        messages.retain(|message| message.reason == "FailedCreate" && workload.lacks_pods());
-        // It lasts, where an event expires after an hour.
-        let conditions = workload.status.iter().flat_map(|status| &status.conditions);
-        let failed = conditions.filter(|it| it.r#type == "ReplicaFailure" && it.is_true());
-        let texts = failed.map(|failure| format!("FailedCreate {}", failure.message));
-        failures.extend(texts.map(|text| Message::new(format!("status of {id}"), text)));
-        // Each retry differs only in the name that the pod would have had.
-        messages.drain(..messages.len().saturating_sub(1));
-    }
-    messages.extend(failures.iter().filter(|_| messages.is_empty()).collect::<Vec<_>>());
-    clues.read(&messages, |_, _| false);
+    Diagnosis { causes, timeline, ..Diagnosis::default() }
 }

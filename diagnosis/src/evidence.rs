@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use mountguard_model::{Node, Text};
 
 use crate::words::excerpt;
@@ -20,8 +20,27 @@ pub(crate) struct Message {
     pub event: Text,
     pub first: Option<Timestamp>,
     pub last: Option<Timestamp>,
-    /// In pasted text, how many seconds ago it was last seen.
-    pub age: Option<i64>,
+    /// In pasted text, when it was last seen.
+    pub pasted_time: Option<Moment>,
+    /// The node whose kubelet sent it.
+    pub host: Text,
+}
+
+/// A time that can be compared only with another on the same clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Moment {
+    pub clock: Clock,
+    pub time: SignedDuration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Clock {
+    /// Since 1970.
+    Cluster,
+    /// Since kubectl printed it, and so negative.
+    Age,
+    /// Since New Year, as most logs have no year.
+    Log,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +56,17 @@ pub enum Evidence {
 impl Message {
     pub(crate) fn new(origin: impl Into<String>, text: impl Into<String>) -> Self {
         Self { origin: origin.into(), text: text.into(), ..Self::default() }
+    }
+
+    /// Its place among an object's Events, whatever order they came in. Their names end in a number
+    /// that grows with time.
+    pub(crate) fn rank(&self) -> impl Ord {
+        (self.last, self.first, self.event.len(), &self.event)
+    }
+
+    pub(crate) fn moment(&self) -> Option<Moment> {
+        let last = self.last.map(|it| Moment { clock: Clock::Cluster, time: it.as_duration() });
+        last.or(self.pasted_time)
     }
 
     pub(crate) fn quote(&self) -> Evidence {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use mountguard_model::{Kind, ObjectRef, shell_word};
+use mountguard_model::{Kind, ObjectMeta, ObjectRef, Pod, shell_word};
 use regex::{Captures, Regex, regex};
 
-use crate::pattern::compile;
+use crate::index::Index;
+use crate::pattern::{Pattern, compile, pattern};
 use crate::words::collapse;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::EnumString)]
@@ -27,10 +28,37 @@ pub(crate) enum Fact {
     HolderNamespace,
     /// The node that has the volume.
     OldNode,
+    /// The driver's pod on the pod's node.
+    Plugin,
+    PluginNamespace,
+    /// The driver's pod on the node that has the volume.
+    OldPlugin,
+    OldPluginNamespace,
+    /// A pod of the driver's controller.
+    Controller,
+    ControllerNamespace,
+    ServiceAccount,
+    /// The webhook's Deployment.
+    Install,
+    InstallNamespace,
+    /// The pod's Job.
+    Job,
+    /// The controller whose pods were refused, with its kind.
+    Refused,
+    Container,
+    Server,
+    Pool,
+    Image,
+    /// What applies the workload from its source. It is never part of a command.
+    Manager,
+    /// A line for a pod's spec. It is never part of a command.
+    Pin,
     Secret,
     #[strum(serialize = "configmap")]
     ConfigMap,
 }
+
+static PLACEHOLDER: Pattern = pattern!(r"\{([a-z_]+)\}");
 
 /// Where messages give names away. `@` is the name, quoted or not.
 static MENTIONS: LazyLock<Vec<(Fact, Regex)>> = LazyLock::new(|| {
@@ -49,6 +77,9 @@ static MENTIONS: LazyLock<Vec<(Fact, Regex)>> = LazyLock::new(|| {
         (Fact::Node, r"(?:assigned \S+ to|kubelet,|\{kubelet|CSINode) @"),
         (Fact::OldNode, r"on node @ This volume is not safe"),
         (Fact::Holder, r"(?:used by pod\(s\)|in use by pod) @"),
+        (Fact::Server, r"(?:while mounting|-t nfs4?(?: -o \S+)?) @:/"),
+        (Fact::Pool, r"rbd:? image @/"),
+        (Fact::Image, r"rbd:? image [^ /]+/@"),
         (Fact::Secret, r"secrets? @ not found"),
         (Fact::ConfigMap, r"configmaps? @ not found"),
         (Fact::Workload, r"Recreate strategy[^:]*: kubectl -n \S+ (?:patch|annotate) deployment @"),
@@ -62,8 +93,28 @@ pub(crate) enum Circumstance {
     HasRootMismatch,
     HasMountOption,
     HasRecreate,
-    /// The pod has no workload whose template could be patched.
-    IsBarePod,
+    /// The workload is a pod or a Job, whose spec cannot be changed.
+    IsImmutable,
+    IsCronJob,
+    /// A patch of its pod template would fail, or would not last.
+    NeedsItsManifest,
+    HasNoController,
+    /// Its controller does not replace a stuck pod when the template changes.
+    KeepsOldPods,
+    /// `kubectl rollout restart` does not take its kind.
+    CannotRestart,
+    /// Helm, GitOps or an operator writes the workload.
+    IsManaged,
+    /// The workload was seen, and has no mark of that.
+    IsKeptByHand,
+    /// A new pod would come back to the same node, or find none.
+    CannotMove,
+    ClaimIsAbsent,
+    IsXfs,
+    PluginIsDown,
+    ControllerIsDown,
+    OldNodeIsUnseen,
+    WriterIsUnseen,
     IsUnscheduled,
     /// The evidence is more than pasted text.
     HasObjects,
@@ -94,8 +145,37 @@ impl Facts {
         }
     }
 
-    pub(crate) fn offer_workload(&mut self, workload: ObjectRef) {
-        self.workload.get_or_insert(workload);
+    pub(crate) fn offer_workload(&mut self, index: &Index, id: ObjectRef) {
+        if self.workload.is_some() {
+            return;
+        }
+        if let Some(workload) = index.workloads.get(&id) {
+            self.note(Circumstance::HasRecreate, workload.spec.strategy.is_recreate());
+            self.note(Circumstance::IsKeptByHand, workload.metadata.manager().is_none());
+            self.note_manager(&workload.metadata);
+        }
+        self.circumstances.extend(limits_of(id.kind));
+        self.workload = Some(id);
+    }
+
+    /// Or the pod itself, if it has none that we know how to change.
+    pub(crate) fn offer_workload_of(&mut self, index: &Index, pod: &Pod) {
+        let workload = index.workload_of(pod).unwrap_or_else(|| pod.id());
+        if !index.workloads.contains_key(&workload) {
+            self.note_manager(&pod.metadata);
+        }
+        if let Some(job) = pod.metadata.owner().filter(|it| it.kind == Kind::Job) {
+            self.offer(Fact::Job, &job.name);
+        }
+        self.note(Circumstance::HasNoController, pod.metadata.owner_references.is_empty());
+        self.offer_workload(index, workload);
+    }
+
+    fn note_manager(&mut self, metadata: &ObjectMeta) {
+        if let Some(manager) = metadata.manager() {
+            self.circumstances.extend([Circumstance::IsManaged, Circumstance::NeedsItsManifest]);
+            self.offer(Fact::Manager, &manager.to_string());
+        }
     }
 
     pub(crate) fn note(&mut self, circumstance: Circumstance, holds: bool) {
@@ -124,25 +204,59 @@ impl Facts {
             let name = name.as_str().replace(' ', "");
             if *fact == Fact::Workload {
                 self.note(Circumstance::RolloutRejected, true);
-                self.offer_workload(ObjectRef::new(Kind::Deployment, "", &name));
-            } else {
+                self.workload.get_or_insert(ObjectRef::new(Kind::Deployment, "", &name));
+            } else if name != "127.0.0.1" {
+                // That is the near end of a tunnel, as for EFS, and not the server.
                 self.offer(*fact, &name);
             }
         }
         let has_policy = message.contains("fsGroupChangePolicy: OnRootMismatch");
         self.note(Circumstance::HasRootMismatch, has_policy);
+        self.note(Circumstance::IsXfs, regex!(r"(?i)\bxfs").is_match(&message));
+        self.note(Circumstance::CannotRestart, message.contains("job-controller"));
+        self.note(
+            Circumstance::ClaimIsAbsent,
+            regex!(r#"claims? "[^"]*" not found"#).is_match(&message),
+        );
     }
 
     /// Puts in each name as one shell word, or a word in capitals where it is not known.
     pub(crate) fn fill(&self, template: &str) -> String {
         let name = |found: &Captures| {
-            let name = match found[1].parse() {
-                Ok(Fact::Workload) => self.workload.as_ref().map(ToString::to_string),
-                Ok(fact) => self.names.get(&fact).cloned(),
-                Err(_) => return found[0].to_owned(),
-            };
-            name.map_or_else(|| found[1].to_uppercase(), |name| shell_word(&name))
+            let Ok(fact) = found[1].parse() else { return found[0].to_owned() };
+            match self.spell(fact) {
+                Some(words) if matches!(fact, Fact::Manager | Fact::Pin) => words,
+                Some(name) => shell_word(&name),
+                None => found[1].to_uppercase(),
+            }
         };
-        regex!(r"\{([a-z_]+)\}").replace_all(template, name).into_owned()
+        PLACEHOLDER.replace_all(template, name).into_owned()
+    }
+
+    pub(crate) fn can_fill(&self, template: &str) -> bool {
+        let mut facts = PLACEHOLDER.captures_iter(template).filter_map(|it| it[1].parse().ok());
+        facts.all(|fact| self.spell(fact).is_some())
+    }
+
+    fn spell(&self, fact: Fact) -> Option<String> {
+        match fact {
+            Fact::Workload => self.workload.as_ref().map(ToString::to_string),
+            _ => self.names.get(&fact).cloned(),
+        }
+    }
+}
+
+/// What cannot be done to a workload of this kind.
+fn limits_of(kind: Kind) -> &'static [Circumstance] {
+    use Circumstance::{
+        CannotMove, CannotRestart, IsCronJob, IsImmutable, KeepsOldPods, NeedsItsManifest,
+    };
+    match kind {
+        Kind::Deployment => &[],
+        Kind::StatefulSet => &[KeepsOldPods],
+        Kind::DaemonSet => &[CannotMove],
+        Kind::ReplicaSet => &[KeepsOldPods, CannotRestart],
+        Kind::CronJob => &[IsCronJob, CannotRestart, NeedsItsManifest],
+        _ => &[IsImmutable, CannotRestart, NeedsItsManifest],
     }
 }

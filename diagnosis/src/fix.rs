@@ -1,19 +1,36 @@
 //! The steps of a fix.
 
-use mountguard_model::{Action, Guard, Kind, ObjectRef, Remedy};
+use mountguard_model::{Action, DestructiveRemedy, Guard, Harm, Kind, ObjectRef, Remedy};
 
 use crate::facts::{Circumstance, Fact, Facts};
+use crate::proof::Grounds;
+use crate::strength::Strength;
 
 /// One thing to do. `{pod}` and the like stand for a [`Fact`].
 #[derive(Debug, PartialEq)]
 pub(crate) struct Step {
     text: &'static str,
     command: Option<&'static str>,
+    /// The command for when a name in the first is not known.
+    fallback: Option<&'static str>,
     precondition: Option<&'static str>,
-    /// What the command does, and the fact that names its target.
-    action: Option<(Action, Fact)>,
-    pub given: Option<Circumstance>,
-    unless: &'static [Circumstance],
+    pub effect: Effect,
+    /// All must hold.
+    pub given: &'static [Circumstance],
+    pub unless: &'static [Circumstance],
+    /// How to do what it says.
+    pub then: &'static [Step],
+}
+
+/// Each fact names the target.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Effect {
+    /// It only looks, or leaves the choice to the reader.
+    None,
+    /// It stops a pod, or closes a node. A guess is no reason for that.
+    Disrupts,
+    Changes(Action, Fact),
+    Destroys(Harm, Fact),
 }
 
 /// A step with its names filled in.
@@ -25,77 +42,152 @@ pub struct Fix {
     pub text: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub command: Option<String>,
-    /// What the command does, where that is one change to an object whose name is known.
+    /// What the command does, where that is one harmless change to an object whose name is known.
     #[serde(skip)]
     pub remedy: Option<Remedy>,
+    /// What it does if it can lose data. Without one, such a step is left out.
+    #[serde(skip)]
+    pub destructive: Option<DestructiveRemedy>,
 }
 
 pub(crate) const fn step(text: &'static str) -> Step {
-    Step { text, command: None, precondition: None, action: None, given: None, unless: &[] }
+    Step {
+        text,
+        command: None,
+        fallback: None,
+        precondition: None,
+        effect: Effect::None,
+        given: &[],
+        unless: &[],
+        then: &[],
+    }
+}
+
+/// The steps that apply and are justified.
+pub(crate) fn fill(steps: &[Step], grounds: &Grounds) -> Vec<Fix> {
+    let mut fixes = Vec::new();
+    for step in steps.iter().filter(|step| step.applies(grounds.facts)) {
+        if let Some(fix) = step.justify(grounds) {
+            fixes.push(fix);
+            fixes.extend(fill(step.then, grounds));
+        }
+    }
+    fixes
 }
 
 impl Step {
-    /// With a command that is no [`Remedy`].
     pub(crate) const fn run(self, command: &'static str) -> Self {
         Self { command: Some(command), ..self }
     }
 
-    pub(crate) const fn apply(self, action: Action, target: Fact, command: &'static str) -> Self {
-        Self { action: Some((action, target)), ..self.run(command) }
+    pub(crate) const fn or_run(self, fallback: &'static str) -> Self {
+        Self { fallback: Some(fallback), ..self }
     }
 
-    /// For a step that is no [`Remedy`]. One that is gets this from its [`Guard`].
+    pub(crate) const fn disrupts(self) -> Self {
+        Self { effect: Effect::Disrupts, ..self }
+    }
+
+    pub(crate) const fn apply(self, action: Action, target: Fact, command: &'static str) -> Self {
+        Self { effect: Effect::Changes(action, target), ..self.run(command) }
+    }
+
+    pub(crate) const fn destroy(self, harm: Harm, place: Fact, command: &'static str) -> Self {
+        Self { effect: Effect::Destroys(harm, place), ..self.run(command) }
+    }
+
+    /// A destructive step gets this from its [`Guard`].
     pub(crate) const fn only_if(self, precondition: &'static str) -> Self {
         Self { precondition: Some(precondition), ..self }
     }
 
-    pub(crate) const fn given(self, circumstance: Circumstance) -> Self {
-        Self { given: Some(circumstance), ..self }
+    pub(crate) const fn given(self, all: &'static [Circumstance]) -> Self {
+        Self { given: all, ..self }
     }
 
     pub(crate) const fn unless(self, any: &'static [Circumstance]) -> Self {
         Self { unless: any, ..self }
     }
 
-    pub(crate) fn applies(&self, facts: &Facts) -> bool {
-        self.given.is_none_or(|it| facts.holds(it))
+    pub(crate) const fn then(self, steps: &'static [Self]) -> Self {
+        Self { then: steps, ..self }
+    }
+
+    #[cfg(any(test, feature = "runbook"))]
+    pub(crate) fn has_fallback(&self) -> bool {
+        self.fallback.is_some()
+    }
+
+    fn applies(&self, facts: &Facts) -> bool {
+        self.given.iter().all(|it| facts.holds(*it))
             && !self.unless.iter().any(|it| facts.holds(*it))
     }
 
-    /// Its remedy has no UID yet.
-    pub(crate) fn fill(&self, facts: &Facts) -> Fix {
-        let guard = self.action.and_then(|(action, _)| action.guard());
-        let remedy = self.action.and_then(|(action, fact)| {
-            let target = match fact {
-                Fact::Workload => {
-                    let ObjectRef { kind, name, .. } = facts.workload.as_ref()?;
-                    ObjectRef::new(*kind, facts.get(Fact::Namespace)?, name)
-                }
-                Fact::Attachment => ObjectRef::new(Kind::VolumeAttachment, "", facts.get(fact)?),
-                _ => ObjectRef::new(Kind::Node, "", facts.get(fact)?),
-            };
-            Some(Remedy { action, target, uid: None })
-        });
+    fn justify(&self, grounds: &Grounds) -> Option<Fix> {
+        let (mut fix, facts) = (self.word(grounds.facts), grounds.facts);
+        match self.effect {
+            Effect::Disrupts | Effect::Changes(Action::Cordon | Action::RestartRollout, _)
+                if grounds.strength < Strength::Likely =>
+            {
+                return None;
+            }
+            Effect::None | Effect::Disrupts => {}
+            Effect::Changes(action, fact) => {
+                let remedy = |target| Remedy { action, uid: grounds.index.uid_of(&target), target };
+                fix.remedy = target(fact, facts).map(remedy);
+            }
+            Effect::Destroys(harm, place) => fix.destructive = Some(grounds.prove(harm, place)?),
+        }
+        Some(fix)
+    }
+
+    /// Its words alone, whether or not it is justified.
+    pub(crate) fn word(&self, facts: &Facts) -> Fix {
+        let fallback = self.fallback.filter(|_| !self.command.is_some_and(|it| facts.can_fill(it)));
+        Self { command: fallback.or(self.command), ..*self }.word_in_full(facts)
+    }
+
+    /// The same, with its first command whatever is known.
+    pub(crate) fn word_in_full(&self, facts: &Facts) -> Fix {
+        let guard = match self.effect {
+            Effect::Destroys(harm, _) => Some(precondition(harm.guard())),
+            _ => self.precondition,
+        };
         Fix {
-            precondition: guard.map(precondition).or(self.precondition).map(|it| facts.fill(it)),
+            precondition: guard.map(String::from),
             text: facts.fill(self.text),
             command: self.command.map(|command| facts.fill(command)),
-            remedy,
+            remedy: None,
+            destructive: None,
         }
     }
 }
 
+fn target(fact: Fact, facts: &Facts) -> Option<ObjectRef> {
+    if fact != Fact::Workload {
+        return Some(ObjectRef::new(Kind::Node, "", facts.get(fact)?));
+    }
+    let ObjectRef { kind, name, .. } = facts.workload.as_ref()?;
+    Some(ObjectRef::new(*kind, facts.get(Fact::Namespace)?, name))
+}
+
 fn precondition(guard: Guard) -> &'static str {
     match guard {
+        Guard::PodsCanMove => {
+            "the other nodes have room, and nothing in an emptyDir there is needed"
+        }
         Guard::MachineIsOff => {
             "the machine is powered off or deleted. If it still writes, the file system is corrupted"
         }
         Guard::MachineIsGone => "the machine no longer exists",
-        Guard::VolumeIsUnmounted => {
-            "the volume is not mounted on {old_node}, or that machine is gone. Otherwise unwritten data is lost"
+        Guard::ClientIsOff => {
+            "the machine at that address is powered off or deleted. Every image that it has mapped stops working"
         }
-        Guard::PodsCanMove => {
-            "the other nodes have room, and nothing in an emptyDir there is needed"
+        Guard::DiskIsSafeToRepair => {
+            "you have a snapshot, and the device is mounted nowhere. A repair can discard files"
+        }
+        Guard::DiskIsGone => {
+            "the provider confirms that the disk is gone. Deleting a claim can delete a disk that still exists"
         }
     }
 }

@@ -9,9 +9,10 @@ use mountguard_model::{
     PersistentVolumeClaim, Pod, StorageClass, Text, Time, VolumeAttachment, Workload,
 };
 
-use crate::cause::Strength;
+use crate::driver_pod::{DriverPods, broken_sidecar};
 use crate::evidence::Message;
-use crate::sidecar::{Call, Finding};
+use crate::sidecar::{Call, Finding, Site};
+use crate::strength::Strength;
 
 /// The default one is for files, which may leave out anything.
 #[derive(Debug, Default, PartialEq)]
@@ -28,6 +29,13 @@ pub struct Index {
     attachments: HashMap<Text, BTreeMap<Text, Box<VolumeAttachment>>>,
     /// Each attachment's volume and node, by its own name.
     attachment_keys: HashMap<Text, (Text, Text)>,
+    /// The volumes that have each CSI handle.
+    handles: HashMap<Text, BTreeSet<Text>>,
+    pub(crate) driver_pods: DriverPods,
+    /// The Deployments of mountguard's webhook.
+    pub(crate) installs: BTreeSet<ObjectRef>,
+    /// How many pods each namespace has.
+    population: HashMap<Text, usize>,
     /// The unfinished pods that name each claim.
     users: HashMap<ObjectRef, BTreeSet<ObjectRef>>,
     /// Oldest first.
@@ -70,8 +78,18 @@ impl Cache for Index {
             Object::Pod(pod) => self.add_pod(pod),
             Object::Claim(claim) => drop(self.claims.insert(claim.id(), claim)),
             Object::Event(event) => self.add_event(*event),
-            Object::Workload(workload) => drop(self.workloads.insert(workload.id(), workload)),
-            Object::Volume(volume) => drop(self.volumes.insert(name, volume)),
+            Object::Workload(workload) => {
+                self.installs.remove(&workload.id());
+                self.add_install(&workload);
+                self.workloads.insert(workload.id(), workload);
+            }
+            Object::Volume(volume) => {
+                self.remove(&volume.metadata.id(Kind::PersistentVolume));
+                if let Some(csi) = &volume.spec.csi {
+                    self.handles.entry(csi.volume_handle.clone()).or_default().insert(name.clone());
+                }
+                self.volumes.insert(name, volume);
+            }
             Object::Class(class) => drop(self.classes.insert(name, class)),
             Object::Node(node) => drop(self.nodes.insert(name, node)),
             Object::CsiNode(node) => drop(self.csi_nodes.insert(name, node)),
@@ -89,7 +107,10 @@ impl Cache for Index {
     fn remove(&mut self, id: &ObjectRef) {
         match id.kind {
             Kind::Pod => {
-                for (_, claim) in self.pods.remove(id).iter().flat_map(|pod| pod.claims()) {
+                let Some(pod) = self.pods.remove(id) else { return };
+                self.driver_pods.remove(&pod);
+                shrink(&mut self.population, &id.namespace, |pods| (*pods -= 1, *pods).1);
+                for (_, claim) in pod.claims() {
                     shrink(&mut self.users, &claim, |users| (users.remove(id), users.len()).1);
                 }
             }
@@ -107,12 +128,22 @@ impl Cache for Index {
                 });
             }
             Kind::PersistentVolumeClaim => drop(self.claims.remove(id)),
-            Kind::PersistentVolume => drop(self.volumes.remove(&id.name)),
+            Kind::PersistentVolume => {
+                let Some(csi) = self.volumes.remove(&id.name).and_then(|it| it.spec.csi) else {
+                    return;
+                };
+                shrink(&mut self.handles, &csi.volume_handle, |all| {
+                    (all.remove(&id.name), all.len()).1
+                });
+            }
             Kind::StorageClass => drop(self.classes.remove(&id.name)),
             Kind::Node => drop(self.nodes.remove(&id.name)),
             Kind::CSINode => drop(self.csi_nodes.remove(&id.name)),
             Kind::CSIDriver => drop(self.drivers.remove(&id.name)),
-            _ => drop(self.workloads.remove(id)),
+            _ => {
+                self.installs.remove(id);
+                self.workloads.remove(id);
+            }
         }
     }
 
@@ -154,7 +185,25 @@ impl Index {
         for (_, claim) in pod.claims().filter(|_| !pod.has_finished()) {
             self.users.entry(claim).or_default().insert(id.clone());
         }
+        self.driver_pods.add(&pod);
+        *self.population.entry(id.namespace.clone()).or_default() += 1;
         self.pods.insert(id, pod);
+    }
+
+    /// Takes note of a pod from another namespace if it is a driver's, and says whether it is. It
+    /// gets no answer itself.
+    pub fn add_driver_pod(&mut self, pod: &Pod) -> bool {
+        self.driver_pods.add(pod)
+    }
+
+    pub fn has_broken_sidecar(&self) -> bool {
+        self.driver_pods.all().any(|pod| broken_sidecar(pod).is_some())
+    }
+
+    /// Takes note of a workload if it is mountguard's webhook.
+    pub fn add_install(&mut self, workload: &Workload) {
+        let is_ours = workload.metadata.labels.get("app.kubernetes.io/name") == Some("mountguard");
+        self.installs.extend((is_ours && workload.kind == Kind::Deployment).then(|| workload.id()));
     }
 
     fn add_event(&mut self, event: Event) {
@@ -176,10 +225,11 @@ impl Index {
         let (uid, name) = (about.uid.clone(), metadata.name.clone());
         let message = Message::new(format!("event on {id}"), text);
         self.event_subjects.insert(metadata.full_name(), id.clone());
+        let (reason, host) = (event.reason, event.source.host);
+        let message = Message { reason, uid, event: name, first, last, host, ..message };
         let messages = self.messages.entry(id).or_default();
-        let place = messages.partition_point(|earlier| earlier.last <= last);
-        let reason = event.reason;
-        messages.insert(place, Message { reason, uid, event: name, first, last, ..message });
+        let place = messages.partition_point(|earlier| earlier.rank() <= message.rank());
+        messages.insert(place, message);
     }
 
     /// In no order.
@@ -189,6 +239,10 @@ impl Index {
 
     pub fn pod(&self, id: &ObjectRef) -> Option<&Pod> {
         self.pods.get(id).map(Box::as_ref)
+    }
+
+    pub(crate) fn pods_in(&self, namespace: &str) -> usize {
+        self.population.get(namespace).copied().unwrap_or_default()
     }
 
     pub fn claim(&self, id: &ObjectRef) -> Option<&PersistentVolumeClaim> {
@@ -208,6 +262,28 @@ impl Index {
     pub(crate) fn messages_on(&self, id: &ObjectRef, uid: &str) -> Vec<&Message> {
         let is_own = |it: &&Message| uid.is_empty() || it.uid.is_empty() || it.uid == uid;
         self.messages.get(id).into_iter().flatten().filter(is_own).collect()
+    }
+
+    /// Where Events have no UID, only their times tell a pod's from those of an earlier one.
+    pub(crate) fn events_in_life_of(&self, pod: &Pod) -> Vec<&Message> {
+        let mut events = self.messages_on(&pod.id(), &pod.metadata.uid);
+        events.retain(|it| {
+            !it.uid.is_empty() || it.last.is_none() || it.last >= pod.metadata.created()
+        });
+        events
+    }
+
+    /// Whether the kubelet has begun to pull an image for the pod, and has not finished.
+    pub(crate) fn is_pulling(&self, pod: &Pod) -> bool {
+        let events = self.events_in_life_of(pod);
+        let count = |words| events.iter().filter(|it| it.text.contains(words)).count();
+        count("Pulling image") > count("Successfully pulled image")
+    }
+
+    /// The nodes that the volume of this claim is attached to, or is meant for.
+    pub fn nodes_with(&self, claim: &ObjectRef) -> impl Iterator<Item = &Text> {
+        let volume = self.claim(claim).map_or("", |claim| &claim.spec.volume_name);
+        self.attachments_of(volume).map(|it| &it.spec.node_name)
     }
 
     /// In order of node.
@@ -236,6 +312,33 @@ impl Index {
         }
     }
 
+    pub(crate) fn needs_no_attach(&self, claim: &PersistentVolumeClaim) -> bool {
+        self.volumes.get(&claim.spec.volume_name).is_some_and(|volume| match &volume.spec.csi {
+            Some(csi) => self.attaches(&csi.driver) == Some(false),
+            None => volume.spec.local.is_some(),
+        })
+    }
+
+    /// The claim of the volume with this CSI handle.
+    pub(crate) fn claim_with(&self, handle: &str) -> Option<ObjectRef> {
+        let claim =
+            self.volumes.get(self.handles.get(handle)?.first()?)?.spec.claim_ref.as_ref()?;
+        Some(ObjectRef::new(Kind::PersistentVolumeClaim, &claim.namespace, &claim.name))
+    }
+
+    /// What cannot be told counts as yes.
+    pub(crate) fn is_at(&self, site: &Site, node: &str) -> bool {
+        let drivers = self.csi_nodes.get(node).map_or(&[][..], |it| &it.spec.drivers);
+        match &site.node {
+            Some(its) => its == node,
+            None => {
+                site.node_id.is_empty()
+                    || drivers.is_empty()
+                    || drivers.iter().any(|it| it.node_id == site.node_id)
+            }
+        }
+    }
+
     /// What it proves that an object of this kind is missing. A dump may just have left it out.
     pub(crate) fn absence(&self, kind: Kind) -> Option<Strength> {
         let strength = if self.is_live { Strength::Exact } else { Strength::Faint };
@@ -250,12 +353,7 @@ impl Index {
 
     pub(crate) fn uid_of(&self, id: &ObjectRef) -> Option<Text> {
         let metadata = match id.kind {
-            Kind::Pod => &self.pods.get(id)?.metadata,
             Kind::Node => &self.nodes.get(&id.name)?.metadata,
-            Kind::VolumeAttachment => {
-                let (volume, node) = self.attachment_keys.get(&id.name)?;
-                &self.attachment(volume, node)?.metadata
-            }
             _ => &self.workloads.get(id)?.metadata,
         };
         Some(metadata.uid.clone()).filter(|uid| !uid.is_empty())

@@ -11,28 +11,43 @@
 mod cause;
 mod claim;
 mod clues;
+mod conclusion;
 mod diagnose;
+mod driver;
+mod driver_pod;
 mod evidence;
 mod facts;
+mod findings;
 mod fix;
+mod history;
 mod holder;
 mod index;
 mod matcher;
+mod ownership;
 mod paste;
 mod pattern;
+mod phase;
 mod pod;
+mod proof;
 pub mod provisioner;
 mod report;
+#[cfg(any(test, feature = "runbook"))]
+pub mod runbook;
+mod scrub;
 mod sick_node;
 pub mod sidecar;
+mod story;
+mod strength;
 mod table;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod volume;
 pub mod words;
+mod workload;
 
 pub use self::cause::{Advice, Cause, Variant, WaitingHelps};
-pub use self::clues::{Conclusion, Confidence};
+pub use self::conclusion::{Conclusion, Confidence};
 pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::evidence::Evidence;
 pub use self::fix::Fix;

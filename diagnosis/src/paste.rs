@@ -3,11 +3,14 @@
 //! Columns and indentation do not survive pasting, so nothing here depends on them. A line either
 //! starts a record or continues the one before.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+mod time;
 
-use jiff::{Span, SpanRelativeTo};
+use std::collections::{BTreeMap, HashMap};
+
+use itertools::Itertools;
 use mountguard_model::{
-    ContainerState, ContainerStatus, Kind, ObjectRef, Pod, PodPhase, Reference, Volume, Waiting,
+    ContainerState, ContainerStatus, Kind, ObjectRef, Pod, PodPhase, Reference, Text, Volume,
+    Waiting,
 };
 
 use crate::clues::STARTING_SECONDS;
@@ -46,9 +49,9 @@ static EVENT_ROWS: [Pattern; 2] = [
         r"(?<kind>Pod|PersistentVolumeClaim|ReplicaSet|StatefulSet|Node) (?:\S+ )?(?:Normal|Warning) ",
     ),
 ];
-/// In `describe` it follows the reason, and in `get events` it comes before the type.
-static LAST_SEEN: Pattern =
-    pattern!(r"^Warning \w+ ((?:\d+[dhms])+) |^(?:[a-z][a-z0-9-]* )?((?:\d+[dhms])+) Warning ");
+static ASSIGNED: Pattern = pattern!(r"Successfully assigned (?:([a-z0-9-]+)/)?([a-z0-9.-]+) to");
+/// The kubelet's errors about volumes leave the namespace out. An old one gives the UID twice.
+static POD_OF_VOLUME: Pattern = pattern!(r#"\) pod \\*"([a-z0-9.-]+)\\*" \(UID: \\*"([a-z0-9-]+)"#);
 static LOG_SUBJECTS: [(Kind, Pattern); 2] = [
     (Kind::Pod, pattern!(r#"\bpod="([a-z0-9-]+)/([a-z0-9.-]+)""#)),
     (
@@ -145,9 +148,9 @@ impl Pastes {
             }
             let subject = subject(&record)
                 .or_else(|| described.as_ref().filter(|_| !LOG.is_match(&record))?.id());
-            let age = last_seen(&record);
-            self.messages
-                .push((subject, Message { age, ..Message::new(format!("{file}:{line}"), record) }));
+            let pasted_time = time::of(&record);
+            let message = Message { pasted_time, ..Message::new(format!("{file}:{line}"), record) };
+            self.messages.push((subject, message));
         }
         self.finish(described);
     }
@@ -166,17 +169,40 @@ impl Pastes {
         }
     }
 
+    /// Where the events of several pods were pasted without their headings, each pod's begin with
+    /// its scheduling.
+    fn tell_pods_apart(&mut self) {
+        let assigned = |message: &Message| {
+            let names = ASSIGNED.captures(&message.text)?;
+            Some(ObjectRef::new(Kind::Pod, names.get(1).map_or("", |it| it.as_str()), &names[2]))
+        };
+        let loose = self.messages.iter_mut().filter(|(subject, _)| subject.is_none()).collect_vec();
+        if loose.iter().filter_map(|(_, message)| assigned(message)).all_equal() {
+            return;
+        }
+        let mut pod = None;
+        for (subject, message) in loose {
+            let own = assigned(message);
+            pod = own.clone().or(pod);
+            *subject = if LOG.is_match(&message.text) { own } else { pod.clone() };
+        }
+    }
+
     /// Adds what was read to the objects that are already there, which know better.
-    pub fn add_to(self, index: &mut Index) {
+    pub fn add_to(mut self, index: &mut Index) {
+        self.tell_pods_apart();
         // One paste may give the namespace that another leaves out.
         let pasted = self.pods.iter().map(Pod::id).chain(self.pending_claims.iter().cloned());
-        let stored: BTreeSet<_> = index.pods.keys().chain(index.claims.keys()).collect();
-        let known = stored.into_iter().cloned().chain(pasted);
+        let known = index.pods.keys().chain(index.claims.keys()).cloned().chain(pasted);
         let ids = known.chain(self.messages.iter().filter_map(|(id, _)| id.clone()));
-        let ids = ids.filter(|id| !id.namespace.is_empty());
-        let namespaces: HashMap<_, _> = ids.map(|id| ((id.kind, id.name), id.namespace)).collect();
+        // None for a name that several namespaces have.
+        let mut namespaces = HashMap::<_, Option<Text>>::new();
+        for ObjectRef { kind, namespace, name } in ids.filter(|id| !id.namespace.is_empty()) {
+            let only = namespaces.entry((kind, name)).or_insert_with(|| Some(namespace.clone()));
+            only.take_if(|it| *it != namespace);
+        }
         let complete = |id: ObjectRef| match namespaces.get(&(id.kind, id.name.clone())) {
-            Some(namespace) if id.namespace.is_empty() => {
+            Some(Some(namespace)) if id.namespace.is_empty() => {
                 ObjectRef::new(id.kind, namespace, &id.name)
             }
             _ => id,
@@ -238,7 +264,7 @@ fn pod_row(record: &str) -> Option<Pod> {
     pod.metadata.namespace = cell(1).into();
     pod.metadata.name = cell(2).into();
     // A pod this young says nothing about its node.
-    if age(cell(4)).is_none_or(|age| age >= STARTING_SECONDS) {
+    if time::age(cell(4)).is_none_or(|age| age.as_secs() >= STARTING_SECONDS) {
         pod.spec.node_name = cell(5).into();
     }
     set_summary(&mut pod, cell(3));
@@ -265,17 +291,6 @@ fn set_summary(pod: &mut Pod, summary: &str) {
     }));
 }
 
-/// How many seconds ago a pasted event was last seen.
-fn last_seen(record: &str) -> Option<i64> {
-    age(LAST_SEEN.captures(record)?.iter().skip(1).flatten().next()?.as_str())
-}
-
-/// In seconds, from kubectl's `2d3h` or `45s`.
-fn age(text: &str) -> Option<i64> {
-    let span: Span = text.parse().ok()?;
-    Some(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.as_secs())
-}
-
 /// What a row of `get events` or an entry of a log says that it is about.
 fn subject(record: &str) -> Option<ObjectRef> {
     if LOG.is_match(record) || record.starts_with("provision ") {
@@ -283,6 +298,9 @@ fn subject(record: &str) -> Option<ObjectRef> {
             LOG_SUBJECTS.iter().filter_map(|(kind, it)| Some((*kind, it.captures(record)?)));
         if let Some((kind, names)) = found.next() {
             return Some(ObjectRef::new(kind, &names[1], &names[2]));
+        }
+        if let Some(names) = POD_OF_VOLUME.captures(record).filter(|it| it[1] != it[2]) {
+            return Some(ObjectRef::new(Kind::Pod, "", &names[1]));
         }
     }
     let row = EVENT_ROWS.iter().find_map(|layout| layout.captures(record))?;

@@ -1,21 +1,19 @@
 //! Finds a driver's provisioner, and what its logs say about a pending claim.
 //!
-//! Nothing in Kubernetes links a driver's name to its pods, so they are found by resemblance. That
-//! is safe, because only lines that name the claim or the driver's lease are kept.
+//! Any resemblance will do here, because only lines that name the claim or the driver's lease are kept.
 
 use std::cmp::Reverse;
 
 use mountguard_model::{ObjectRef, PersistentVolumeClaim, Pod};
 
+use crate::driver_pod::resemblance;
 use crate::evidence::Message;
 use crate::index::Index;
-use crate::matcher::{Phase, match_message};
+use crate::matcher::match_message;
+use crate::phase::Phase;
 
 const MAX_LOGS_PER_DRIVER: usize = 6;
 const MAX_LINES_PER_LOG: usize = 20;
-/// Parts of a driver's name that tell nothing about which driver it is.
-const COMMON_WORDS: [&str; 9] =
-    ["csi", "com", "org", "io", "k8s", "sigs", "storage", "driver", "kubernetes"];
 
 /// A container whose log is worth reading.
 pub struct Candidate<'a> {
@@ -52,6 +50,9 @@ pub fn record(
     claims: &[ObjectRef],
 ) {
     let best = candidates.first().filter(|it| it.resemblance > 0);
+    for candidate in candidates {
+        index.add_driver_pod(candidate.pod);
+    }
     index.provisioners.insert(driver.into(), best.map(|it| Box::new(it.pod.clone())));
     for id in claims {
         let lines = index.claim(id).map(|claim| lines_about(claim, driver, logs));
@@ -65,15 +66,6 @@ pub fn containers(pod: &Pod) -> impl Iterator<Item = &str> {
     containers
         .filter(|it| it.name.contains("provisioner") || it.image.contains("provisioner"))
         .map(|it| it.name.as_str())
-}
-
-/// How many words of the driver's name appear in the pod's names and images.
-fn resemblance(pod: &Pod, driver: &str) -> usize {
-    let images = pod.spec.containers.iter().map(|container| &container.image);
-    let names: Vec<_> = images.chain([&pod.metadata.name, &pod.metadata.namespace]).collect();
-    let is_telling = |word: &&str| !word.is_empty() && !COMMON_WORDS.contains(word);
-    let words = driver.split(['.', '/', '-']).filter(is_telling);
-    words.filter(|word| names.iter().any(|name| name.contains(word))).count()
 }
 
 /// What the logs say about a claim. If that is nothing, and no replica leads, what they say about that.
@@ -105,7 +97,7 @@ fn lines_about(
                 || line.contains("error initially"))
     });
     let leads = |lines: &Vec<Message>| {
-        lines.last().is_some_and(|line| match_message(&line.text).ends == Some(Phase::Elect))
+        lines.last().is_some_and(|line| match_message(&line.text).passed == Some(Phase::Elect))
     };
     if elections.iter().any(leads) { Vec::new() } else { elections.concat() }
 }

@@ -3,15 +3,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use mountguard_model::{Kind, ObjectRef, Pod};
 
 use crate::clues::Clues;
+use crate::conclusion::conclude;
 use crate::diagnose::{Diagnosis, examine};
 use crate::facts::Fact;
 use crate::index::Index;
-use crate::pod;
 use crate::sick_node::{self, Diagnoses};
+use crate::story::Volumes;
+use crate::{findings, ownership};
 
 /// What the question is about.
 #[derive(Debug, Default)]
@@ -27,6 +30,8 @@ pub struct Report {
     pub stuck: Vec<(Option<ObjectRef>, Diagnosis)>,
     /// Objects that were asked for, and have nothing wrong with their volumes.
     pub healthy: Vec<(ObjectRef, Diagnosis)>,
+    /// How many pods and claims wait, but are too young to be called stuck.
+    pub too_young: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,7 +72,8 @@ impl Scope {
                 }
                 (Some(pod), ..) => {
                     pod.is_stuck()
-                        || pod::findings(index, pod).next().is_some()
+                        || findings::on_volumes(index, pod).next().is_some()
+                        || !pod.has_finished() && ownership::may_be_our_doing(index, pod)
                         || is_alone(index, pod)
                 }
                 (_, Some(claim), _) => claim.is_stuck(),
@@ -110,20 +116,24 @@ impl Report {
         let subjects: Vec<_> =
             subjects.iter().filter(|id| !covered.contains(id) || scope.names(id)).collect();
 
-        let unattributed: Vec<_> = index.unattributed.iter().collect();
-        // Text that names no object is about the only one that there is.
-        let is_alone = subjects.len() == 1;
-        let first_clues = |namespace: &str, reads_unattributed| {
+        // Text that names no object is about the only one that there is, unless it names a volume
+        // which that one does not have.
+        let only = subjects.iter().exactly_one().ok();
+        let volumes = only
+            .and_then(|id| index.pod(id))
+            .map(|pod| Volumes::of_pod(index, pod))
+            .unwrap_or_default();
+        let (loose, foreign): (Vec<_>, Vec<_>) =
+            index.unattributed.iter().partition(|it| only.is_some() && !volumes.lack_that_of(it));
+        let first_clues = |namespace: &str| {
             let mut clues = Clues::new(index, now);
             clues.facts.offer(Fact::Namespace, namespace);
             clues.facts.offer(Fact::Namespace, scope.namespace.as_deref().unwrap_or_default());
-            clues.read(if reads_unattributed { &unattributed } else { &[] }, |_, _| false);
             clues
         };
         let mut diagnoses = Diagnoses::new();
         for id in subjects {
-            let found =
-                examine(first_clues(&id.namespace, is_alone), id, !scope.targets.is_empty());
+            let found = examine(first_clues(&id.namespace), id, !scope.targets.is_empty(), &loose);
             let entry = diagnoses.entry(Some(index.top_of(id))).or_default();
             if found.strength() >= entry.strength() {
                 *entry = found;
@@ -135,23 +145,23 @@ impl Report {
         let has_answer = diagnoses.values().any(|diagnosis| !diagnosis.causes.is_empty());
         let has_no_objects =
             index.listed.is_empty() && (index.pods.is_empty() || !index.messages.is_empty());
-        if !unattributed.is_empty() && !is_alone || has_no_objects && !has_answer {
-            let clues = first_clues("", true);
-            if !clues.is_empty() || has_no_objects && !has_answer {
-                let about = scope.targets.first().cloned().filter(|_| is_only_text);
-                diagnoses
-                    .insert(about, Diagnosis { causes: clues.conclude(), ..Diagnosis::default() });
-            }
+        let must_answer = has_no_objects && !has_answer;
+        let mut clues = first_clues("");
+        clues.read(None, &if must_answer { index.unattributed.iter().collect() } else { foreign });
+        if must_answer || !clues.is_empty() {
+            let about = scope.targets.first().cloned().filter(|_| is_only_text);
+            diagnoses.insert(about, Diagnosis { causes: conclude(clues), ..Diagnosis::default() });
         }
 
-        let (mut stuck, fine): (Vec<_>, _) =
+        let (mut stuck, fine): (Vec<_>, Vec<_>) =
             diagnoses.into_iter().partition(|(_, it)| !it.causes.is_empty());
         stuck.sort_by_key(|(_, it)| Reverse((it.strength(), !it.affected.is_empty())));
         let is_asked = |(id, diagnosis): &(ObjectRef, Diagnosis)| match id.kind {
             Kind::Pod => diagnosis.timeline.is_some() || scope.names(id),
             kind => kind == Kind::PersistentVolumeClaim && scope.names(id),
         };
+        let too_young = fine.iter().filter(|(_, it)| it.is_too_young).count();
         let fine = fine.into_iter().filter_map(|(id, diagnosis)| Some((id?, diagnosis)));
-        Ok(Self { stuck, healthy: fine.filter(is_asked).collect() })
+        Ok(Self { stuck, healthy: fine.filter(is_asked).collect(), too_young })
     }
 }

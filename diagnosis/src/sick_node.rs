@@ -3,20 +3,26 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use jiff::Timestamp;
-use mountguard_model::{Kind, ObjectRef, Pod, PodPhase};
+use itertools::Itertools;
+use jiff::{SignedDuration, Timestamp};
+use mountguard_model::{Kind, ObjectRef, Pod};
 
-use crate::cause::{Cause, Strength};
+use crate::cause::Cause;
 use crate::clues::{Clues, STARTING_SECONDS};
+use crate::conclusion::conclude;
 use crate::diagnose::Diagnosis;
 use crate::evidence::Evidence;
 use crate::facts::Fact;
 use crate::index::Index;
-use crate::table::node::{SICK_NODE, UNKNOWN};
-use crate::table::{attach, claim, provision, start};
+use crate::story::Story;
+use crate::strength::Strength;
+use crate::table::node::{DISK_FULL, OUT_OF_FILES, SICK_NODE, UNKNOWN};
+use crate::table::{attach, claim, mount, provision, start};
 use crate::words::count;
 
 const MIN_PODS: usize = 3;
+/// How long an evicted pod counts against its node.
+const RECENT: SignedDuration = SignedDuration::from_mins(10);
 
 /// Text that names no object has no key.
 pub(crate) type Diagnoses = BTreeMap<Option<ObjectRef>, Diagnosis>;
@@ -39,7 +45,7 @@ pub(crate) fn gather(
         is_in_scope(&pod.id())
             && first.is_none_or(|first| first.is_some_and(|it| !follows_the_pod(it.cause)))
     };
-    for node in find(index, is_suspect) {
+    for node in find(index, now, is_suspect) {
         let id = ObjectRef::new(Kind::Node, "", node.name);
         let answer = absorb(Clues::new(index, now), node, diagnoses);
         diagnoses.insert(Some(id), answer);
@@ -79,14 +85,22 @@ fn absorb(mut clues: Clues, node: SickNode, diagnoses: &mut Diagnoses) -> Diagno
     }));
 
     clues.facts.offer(Fact::Node, name);
+    let own_faults = [OUT_OF_FILES.id, DISK_FULL.id].into_iter().filter_map(|it| by_cause.get(it));
+    let own_faults =
+        own_faults.flatten().filter(|it| it.strength >= Strength::Likely).collect_vec();
+    let fault = own_faults
+        .iter()
+        .find_map(|it| it.testimony.clone())
+        .filter(|_| own_faults.len() >= MIN_PODS);
     for line in evidence {
-        clues.add(&SICK_NODE, if is_proven { Strength::Exact } else { Strength::Faint }, line);
+        let strength = if is_proven { Strength::Exact } else { Strength::Faint };
+        clues.add(&Story::Whole, &SICK_NODE, strength, line).testimony.clone_from(&fault);
     }
-    let mut causes = clues.conclude();
+    let mut causes = conclude(clues);
     // The commonest known cause has a fix of its own, which may spare the node.
     by_cause.retain(|cause, _| ![UNKNOWN.id, SICK_NODE.id].contains(cause));
     causes.extend(by_cause.into_values().max_by_key(Vec::len).into_iter().flatten().next());
-    Diagnosis { causes, timeline: None, affected: pods.into_iter().map(Pod::id).collect() }
+    Diagnosis { causes, affected: pods.into_iter().map(Pod::id).collect(), ..Diagnosis::default() }
 }
 
 /// Whether a pod would take this cause with it to any other node.
@@ -95,10 +109,19 @@ fn follows_the_pod(cause: &Cause) -> bool {
         &claim::CLAIM_NOT_FOUND,
         &claim::DUPLICATE_CLAIM,
         &claim::WAIT_FOR_FIRST_CONSUMER,
+        &claim::NO_STORAGE_CLASS,
+        &claim::ACCESS_MODE_UNSUPPORTED,
         &provision::CLOUD_PERMISSION_DENIED,
+        &provision::CLOUD_QUOTA_EXCEEDED,
+        &provision::PROVISIONER_LEADER_ELECTION,
+        &provision::PROVISIONER_NOT_RESPONDING,
+        &provision::PROVISIONER_FAILING,
+        &provision::VOLUME_ZONE_CONFLICT,
         &attach::MULTI_ATTACH,
         &attach::VOLUME_NOT_FOUND,
         &attach::RBD_IMAGE_IN_USE,
+        &mount::FILESYSTEM_CORRUPT,
+        &mount::BAD_SUPERBLOCK,
         &start::KEY_NOT_FOUND,
         &start::SECRET_NOT_FOUND,
         &start::CONFIGMAP_NOT_FOUND,
@@ -109,11 +132,15 @@ fn follows_the_pod(cause: &Cause) -> bool {
 }
 
 /// `is_suspect` leaves out the pods that fail for a reason of their own.
-fn find<'a>(index: &'a Index, is_suspect: impl Fn(&Pod) -> bool) -> Vec<SickNode<'a>> {
+fn find<'a>(
+    index: &'a Index,
+    now: Option<Timestamp>,
+    is_suspect: impl Fn(&Pod) -> bool,
+) -> Vec<SickNode<'a>> {
     let mut by_node = BTreeMap::<&str, Vec<&Pod>>::new();
     // Running pods less failing ones, for each family on each node and in all.
     let mut health = HashMap::<_, i64>::new();
-    for pod in index.pods().filter(|pod| pod.status.phase != PodPhase::Succeeded) {
+    for pod in index.pods().filter(|pod| says_something_of_its_node(index, pod, now)) {
         let Some(node) = pod.node() else { continue };
         by_node.entry(node).or_default().push(pod);
         for place in [Some(node), None] {
@@ -145,6 +172,28 @@ fn find<'a>(index: &'a Index, is_suspect: impl Fn(&Pod) -> bool) -> Vec<SickNode
         Some(SickNode { name, pods: failing, evidence })
     };
     by_node.into_iter().filter_map(judge).collect()
+}
+
+/// Whether it runs or fails there now, and waits for nothing that any node would have to wait for.
+fn says_something_of_its_node(index: &Index, pod: &Pod, now: Option<Timestamp>) -> bool {
+    if pod.has_finished() {
+        let changes = pod.status.conditions.iter().filter_map(|it| it.last_transition_time.get());
+        let ended = changes.chain(pod.metadata.created()).max();
+        let is_recent =
+            now.zip(ended).is_some_and(|(now, ended)| now.duration_since(ended) < RECENT);
+        // The kubelet's words when the eviction is for the node's sake, and not for the pod's limit.
+        return is_recent
+            && ["The node ", "the node had"].iter().any(|it| pod.status.message.contains(it));
+    }
+    let waits_for = |words| pod.waiting().any(|waiting| waiting.reason.contains(words));
+    // With a sandbox and no error, it pulls an image. The Event about that may have expired.
+    let is_pulling = waits_for("ContainerCreating")
+        && pod.has_sandbox()
+        && pod.waiting().all(|it| it.message.is_empty());
+    !(pod.metadata.is_terminating()
+        || waits_for("Image")
+        || waits_for("CreateContainerConfigError")
+        || pod.is_stuck() && (is_pulling || index.is_pulling(pod)))
 }
 
 /// What siblings have in common. A table of pods shows no owners, but it shows their names.

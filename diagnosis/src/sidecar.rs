@@ -8,6 +8,7 @@ use strum::{Display, EnumString};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Call {
     pub method: Method,
+    pub site: Site,
     pub pod_uid: Text,
     pub start: Option<Timestamp>,
     /// To the end of the last attempt, or to now.
@@ -16,6 +17,13 @@ pub struct Call {
     /// The gRPC code and message of the first attempt that failed, then of the last. The code is
     /// empty where there was no answer.
     pub errors: [(String, String); 2],
+}
+
+/// The node that something was for. A sidecar beside a controller knows only the driver's ID for it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Site {
+    pub node: Option<Text>,
+    pub node_id: Text,
 }
 
 /// The calls on the way to a running pod.
@@ -31,6 +39,9 @@ pub enum Method {
 pub struct Finding {
     pub kind: FindingKind,
     pub severity: Severity,
+    pub site: Site,
+    /// Their handles, the affected one first.
+    pub volumes: Vec<Text>,
     pub summary: String,
     pub evidence: Vec<String>,
 }

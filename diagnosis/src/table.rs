@@ -11,6 +11,7 @@ pub(crate) mod multi_attach;
 pub(crate) mod node;
 pub(crate) mod provision;
 pub(crate) mod start;
+pub(crate) mod wrong_device;
 
 use crate::cause::Cause;
 

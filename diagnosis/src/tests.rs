@@ -1,5 +1,10 @@
+mod history;
 mod index;
 mod objects;
+mod ours;
+mod properties;
 mod remedies;
 mod runbook;
+mod sick_node;
+mod stories;
 mod world;

@@ -7,11 +7,12 @@ use jiff::{SignedDuration, Timestamp};
 use mountguard_model::{AccessMode, PersistentVolume, PersistentVolumeClaim, Pod};
 use serde::Serialize;
 
-use crate::cause::Strength;
 use crate::clues::Clues;
 use crate::evidence::{Evidence, Message};
 use crate::index::Index;
 use crate::sidecar::{Call, Method};
+use crate::story::Story;
+use crate::strength::Strength;
 use crate::table::start::FSGROUP_SLOW;
 use crate::words::{duration, seconds};
 
@@ -70,14 +71,18 @@ impl Interval {
 }
 
 /// Whether a call was made on the way to starting this pod.
-pub(crate) fn is_for(call: &Call, pod: &Pod) -> bool {
+pub(crate) fn is_for(index: &Index, call: &Call, pod: &Pod) -> bool {
     if call.method == Method::NodePublishVolume {
         return call.pod_uid == pod.metadata.uid;
     }
-    Interval::of(call).is_some_and(|Interval(start, end)| {
-        end.is_none_or(|end| Some(end) >= pod.metadata.created())
+    let is_here = call.method == Method::CreateVolume
+        || pod.node().is_some_and(|node| index.is_at(&call.site, node));
+    let last_attempt = call.start.and_then(|start| start.checked_add(call.duration).ok());
+    let is_in_time = call.start.zip(last_attempt).is_some_and(|(start, end)| {
+        Some(end) >= pod.metadata.created()
             && pod.started().is_none_or(|started| start.as_second() <= started.as_second())
-    })
+    });
+    is_here && is_in_time
 }
 
 impl Timeline {
@@ -87,11 +92,11 @@ impl Timeline {
         if pod.container_statuses().any(|container| container.restart_count > 0) {
             return None;
         }
-        let events = index.messages_on(&pod.id(), &pod.metadata.uid);
+        let events = index.events_in_life_of(pod);
         let claims: Vec<_> = pod.claims().filter_map(|(_, claim)| index.claim(&claim)).collect();
         let calls = |method| {
             let all = claims.iter().flat_map(|claim| index.calls_for(claim));
-            let own = all.filter(|call| call.method == method && is_for(call, pod));
+            let own = all.filter(|call| call.method == method && is_for(index, call, pod));
             own.filter_map(Interval::of).reduce(Interval::join)
         };
         let time_of = |condition| {
@@ -149,7 +154,7 @@ impl Timeline {
         } else if claims.iter().all(|claim| !claim.is_stuck()) {
             // With no trace of an attach, the wait could as well be that.
             let is_attached =
-                attach.is_some() || claims.iter().all(|claim| needs_no_attach(index, claim));
+                attach.is_some() || claims.iter().all(|claim| index.needs_no_attach(claim));
             let is_walk = is_walked && is_attached && last_failure.is_none();
             let gap = if is_walk { Stage::Ownership } else { Stage::Mount };
             let attached = attach.map_or(Some(scheduled), |Interval(_, end)| end);
@@ -163,7 +168,7 @@ impl Timeline {
     pub(crate) fn blame(&self, clues: &mut Clues, pod: &Pod) {
         if pod.has_mounted() && pod.is_stuck() {
             // That walk is over, and something else is in the way.
-            clues.take(&FSGROUP_SLOW);
+            clues.forget(&FSGROUP_SLOW);
             return;
         }
         let Some(walk) = self.0.iter().find(|span| span.stage == Stage::Ownership) else { return };
@@ -184,7 +189,7 @@ impl Timeline {
         };
         let what = if walk.finished { "got its sandbox" } else { "has no sandbox" };
         let evidence = format!("the pod has fsGroup {group}, and {what} {time} after {since}");
-        let clue = clues.add(&FSGROUP_SLOW, strength, evidence);
+        let clue = clues.add(&Story::Whole, &FSGROUP_SLOW, strength, evidence);
         if walk.estimate {
             clue.say(Evidence::note("that is an estimate. Without a sidecar it includes the driver's mount calls, and once events have expired the attach too"));
         }
@@ -234,13 +239,6 @@ fn attaching(
     let asked = own.filter_map(|attachment| attachment.metadata.created()).max();
     let end = succeeded.or(asked.filter(|_| failed.is_none()))?;
     Some(Interval(scheduled, Some(end.max(scheduled))))
-}
-
-fn needs_no_attach(index: &Index, claim: &PersistentVolumeClaim) -> bool {
-    index.volumes.get(&claim.spec.volume_name).is_some_and(|volume| match &volume.spec.csi {
-        Some(csi) => index.attaches(&csi.driver) == Some(false),
-        None => volume.spec.local.is_some(),
-    })
 }
 
 /// Whether the kubelet applies fsGroup to any of the pod's claims. What is unknown counts as yes.

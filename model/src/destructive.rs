@@ -38,6 +38,22 @@ pub enum Proof {
     Testimony(Testimony),
 }
 
+/// What no object can show, and so a person must confirm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    /// Other nodes have room for the node's pods, and none needs its `emptyDir`.
+    PodsCanMove,
+    /// The node's machine is powered off or deleted.
+    MachineIsOff,
+    MachineIsGone,
+    /// The machine at the client's address is powered off or deleted.
+    ClientIsOff,
+    /// There is a snapshot, and the device is mounted nowhere.
+    DiskIsSafeToRepair,
+    /// The storage provider confirms it.
+    DiskIsGone,
+}
+
 /// The words in which a kubelet, a file system or the storage itself names its fault.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Testimony(pub String);
@@ -45,6 +61,19 @@ pub struct Testimony(pub String);
 /// The name of a node that had a Node object, and is known to have none now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DeletedNode<'a>(pub &'a str);
+
+impl Harm {
+    pub fn guard(self) -> Guard {
+        match self {
+            Self::Drain => Guard::PodsCanMove,
+            Self::TaintOutOfService | Self::ForceDeletePod | Self::Detach => Guard::MachineIsOff,
+            Self::DeleteNode => Guard::MachineIsGone,
+            Self::Fence => Guard::ClientIsOff,
+            Self::RepairFileSystem => Guard::DiskIsSafeToRepair,
+            Self::DeleteClaim => Guard::DiskIsGone,
+        }
+    }
+}
 
 impl DestructiveRemedy {
     /// For a node whose kubelet says that it is not ready, or names a fault of the node. A silent

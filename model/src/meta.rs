@@ -99,6 +99,13 @@ pub fn owner_above<'a>(kind: &str, name: &'a str, pod_labels: &Labels) -> Option
     }
 }
 
+/// Whether a controller of this kind ends, and its pods do not come back: a Job, an Argo Workflow,
+/// a Tekton `TaskRun`.
+pub fn is_one_run(kind: &str) -> bool {
+    let kind = kind.split('.').next().unwrap_or_default();
+    ["Job", "Run", "Workflow", "Build", "Runner"].iter().any(|end| kind.ends_with(end))
+}
+
 /// Whether Kubernetes would take it as an object's name, which makes it safe in a URL.
 pub fn is_object_name(text: &str) -> bool {
     let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');

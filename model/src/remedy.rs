@@ -1,4 +1,4 @@
-//! A change to one object that gets a pod running.
+//! A change to one object that gets a pod running, and loses no data.
 
 use serde_json::{Value, json};
 
@@ -20,41 +20,10 @@ pub enum Action {
     ForbidOverlap,
     RunOneAtATime,
     SkipOwnershipWalk,
+    /// Opts its pods out of all that the webhook does to ownership and labels.
+    RestoreOwnershipWalk,
     RestartRollout,
     Cordon,
-    Drain,
-    TaintOutOfService,
-    DeleteNode,
-    DeleteAttachment,
-}
-
-/// What must be true before an action that can lose data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Guard {
-    /// The node's machine is powered off or deleted.
-    MachineIsOff,
-    MachineIsGone,
-    /// The volume is not mounted on the attachment's node.
-    VolumeIsUnmounted,
-    /// Other nodes have room for the node's pods, and none needs its `emptyDir`.
-    PodsCanMove,
-}
-
-impl Action {
-    pub fn guard(self) -> Option<Guard> {
-        match self {
-            Self::Drain => Some(Guard::PodsCanMove),
-            Self::TaintOutOfService => Some(Guard::MachineIsOff),
-            Self::DeleteNode => Some(Guard::MachineIsGone),
-            Self::DeleteAttachment => Some(Guard::VolumeIsUnmounted),
-            Self::UseRecreate
-            | Self::ForbidOverlap
-            | Self::RunOneAtATime
-            | Self::SkipOwnershipWalk
-            | Self::RestartRollout
-            | Self::Cordon => None,
-        }
-    }
 }
 
 impl Remedy {
@@ -71,6 +40,10 @@ impl Remedy {
             (Action::RunOneAtATime, _) => json!({"parallelism": 1}),
             (Action::SkipOwnershipWalk, _) => {
                 json!({"template": {"spec": {"securityContext": {"fsGroupChangePolicy": "OnRootMismatch"}}}})
+            }
+            (Action::RestoreOwnershipWalk, _) => {
+                let off = json!({"mountguard.io/ownership": "off", "mountguard.io/selinux": "off"});
+                json!({"template": {"metadata": {"annotations": off}}})
             }
             _ => return None,
         };

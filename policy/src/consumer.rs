@@ -79,10 +79,8 @@ impl Controller {
         Kind::all().find(|kind| kind.name() == self.kind)
     }
 
-    /// Whether it ends, and its pods do not come back: a Job, a workflow, a run of a pipeline.
     pub fn is_one_run(&self) -> bool {
-        let kind = self.kind.split('.').next().unwrap_or_default();
-        ["Job", "Run", "Workflow", "Build", "Runner"].iter().any(|end| kind.ends_with(end))
+        mountguard_model::is_one_run(&self.kind)
     }
 }
 

@@ -1,6 +1,5 @@
 //! What a rejection or a warning suggests, written to be pasted.
 
-mod lasting;
 mod patch;
 mod pin;
 

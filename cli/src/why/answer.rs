@@ -1,5 +1,6 @@
 //! A report as `why` prints it. These are its JSON fields.
 
+use mountguard_diagnosis::words::count;
 use mountguard_diagnosis::{Confidence, Diagnosis, Fix, Report, Timeline, WaitingHelps};
 use mountguard_model::{ObjectRef, Text};
 use serde::Serialize;
@@ -49,18 +50,18 @@ pub(super) struct Healthy {
 }
 
 impl Answer {
-    pub(super) fn new(Report { stuck, healthy }: Report, unread: &[String]) -> Self {
+    pub(super) fn new(Report { stuck, healthy, too_young }: Report, unread: &[String]) -> Self {
         let subject = |id: Option<ObjectRef>| Subject {
             object: id.as_ref().map_or_else(|| "input".into(), ToString::to_string),
             namespace: id.map(|id| id.namespace).unwrap_or_default(),
         };
         let spell = |pod: ObjectRef| format!("{}/{}", pod.namespace, pod.name);
         let mut diagnoses = Vec::new();
-        for (id, Diagnosis { causes, mut timeline, mut affected }) in stuck {
+        for (id, Diagnosis { causes, mut timeline, mut affected, .. }) in stuck {
             diagnoses.extend(causes.into_iter().map(|it| Cause {
                 subject: subject(id.clone()),
                 cause: it.cause.id,
-                variant: it.variant.map(|variant| variant.id),
+                variant: it.variant_id(),
                 confidence: it.confidence(),
                 summary: it.advice().summary,
                 waiting_helps: it.advice().waiting,
@@ -72,6 +73,11 @@ impl Answer {
         }
         let healthy = healthy.into_iter().map(|(id, it)| (subject(Some(id)), it.timeline));
         let healthy = healthy.map(|(subject, timeline)| Healthy { subject, timeline });
-        Self { diagnoses, healthy: healthy.collect(), unread: unread.to_vec() }
+        let young = format!(
+            "passed over {} that may just be starting. Name one to see more",
+            count(too_young, "young object")
+        );
+        let unread = unread.iter().cloned().chain((too_young > 0).then_some(young)).collect();
+        Self { diagnoses, healthy: healthy.collect(), unread }
     }
 }

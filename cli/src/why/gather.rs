@@ -2,6 +2,7 @@
 //!
 //! Each way also returns notes on what it had to do without.
 
+mod drivers;
 mod files;
 #[cfg(test)]
 mod tests;
@@ -64,6 +65,11 @@ pub(super) async fn from_cluster(
         }
     }
     read_provisioner_logs(cluster, &mut index, &claims).await?;
+    if cluster.namespace.is_some() {
+        let attached = claims.keys().flat_map(|claim| index.nodes_with(claim));
+        let nodes = claims.values().flatten().chain(attached).cloned().collect();
+        drivers::find(cluster, &mut index, nodes).await;
+    }
     if !claims.is_empty() || scope.targets.is_empty() {
         ask_sidecars(cluster, &mut index, scope, &claims).await?;
     }

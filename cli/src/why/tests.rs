@@ -3,7 +3,7 @@ mod reports;
 use mountguard_diagnosis::{Report, Scope};
 
 use super::answer::Answer;
-use super::{gather, targets};
+use super::{cluster_time, gather, targets};
 use crate::input::Source;
 
 fn ask(text: impl AsRef<[u8]>) -> Answer {
@@ -26,5 +26,13 @@ fn targets_are_spelled_as_for_kubectl() {
         ("pod/../secrets", None),
     ] {
         assert_eq!(parse(words).as_deref(), expected, "{words}");
+    }
+}
+
+#[test]
+fn one_object_from_the_future_does_not_age_the_others() {
+    let at = |second| jiff::Timestamp::from_second(second).unwrap();
+    for (latest, expected) in [(900, 1000), (990, 1000), (1060, 1060), (99_000, 1000)] {
+        assert_eq!(cluster_time(Some(at(latest)), at(1000)), at(expected));
     }
 }

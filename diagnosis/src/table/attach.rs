@@ -1,25 +1,26 @@
 //! Attaching the volume to the node.
 
-use mountguard_model::Action;
+use mountguard_model::Harm;
 
 use super::common::{
-    ATTACH, CLOUD_UNREACHABLE, FIND_CONTROLLER, LIST_ATTACHMENTS, MOUNT, MOVE_POD, causes, exact,
-    faint, likely, vague,
+    CLOUD_UNREACHABLE, DESCRIBE_CONTROLLER, LIST_ATTACHMENTS, MOVE_POD, READ_CONTROLLER, causes,
+    exact, faint, likely, vague,
 };
 use crate::facts::Fact;
 use crate::fix::step;
+use crate::phase::{ATTACH, MOUNT};
 
 causes! {
     FORCE_DETACH = "force-detach" {
         summary: "A node never confirmed that it unmounted the volume, so Kubernetes is detaching it by force.",
         waiting: Maybe,
-        wordings: [exact("force detaching|maxwaitforunmountduration [^:]*expired|force-detach(ed|ing)")],
+        wordings: [exact("force detaching|maxwaitforunmountduration [^:]*expired|force-detach(ed|ing)").even_if_routine()],
         fix: [
             step("See what became of the old node. If the detach does not finish, the driver probably cannot find its machine.")
                 .run("kubectl describe node {old_node}"),
             LIST_ATTACHMENTS,
-            step("Declare the node out of service, which frees all its volumes at once.")
-                .apply(Action::TaintOutOfService, Fact::OldNode, "kubectl taint node {old_node} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"),
+            step("If that node is down, the cluster's objects can prove it, and then show how to free its volumes.")
+                .run("kubectl mountguard why -A"),
         ],
     }
 
@@ -33,7 +34,7 @@ causes! {
                 .note("Azure has also said this when the VM was at its limit of disks"),
         ],
         fix: [
-            step("See who has each name. To EC2, sdf and xvdf are one name, and the machine's image may use some.")
+            step("See who has each name. On EC2's Xen machines sdf and xvdf are one name, and the machine's image may use some.")
                 .run("kubectl mountguard devices --node {node}"),
             step("Upgrade the driver: newer ones skip a name that was refused."),
             MOVE_POD,
@@ -45,10 +46,8 @@ causes! {
         waiting: Maybe,
         wordings: [exact("rbd:? image [^:]* is still being used|image [^:]* is locked by other nodes|image still has watchers")],
         fix: [
-            step("In the Ceph toolbox, find the watcher's address. Stop the pod or unmap the image there.").run("rbd status POOL/IMAGE"),
-            step("Cut that client off.")
-                .only_if("its node is down or drained. Every image that the client has mapped stops working")
-                .run("ceph osd blocklist add ADDRESS"),
+            step("In the Ceph toolbox, find the watcher's address. Stop the pod or unmap the image there.").run("rbd status {pool}/{image}"),
+            step("Cut that client off.").destroy(Harm::Fence, Fact::OldNode, "ceph osd blocklist add ADDRESS"),
         ],
     }
 
@@ -56,7 +55,7 @@ causes! {
         summary: "The volume goes to one node at a time, and another node has it.",
         waiting: Maybe,
         wordings: [
-            exact(r"multi-attach error|waiting for detach for volume|already exclusively attached|volume is already used by (pod|\d+ pod)"),
+            exact(r"multi-attach error|waiting for detach for volume|already exclusively attached|volume is already used by (pod|\d+ pod)").even_if_routine(),
             exact("volumeinuse[:o]|resource_?in_?use_?by_?another_?resource|disk resource <q> is already being used|refusing dangling detach
                 |already attached to (node|an instance|another|a different|vm|the node|instance|server|droplet)|attached to (a different|another|other) (node|instance|vm|server|host|droplet|compute)
                 |(already )?published (to|on|at) (a different|another) node|attached to the wrong droplet|attachdiskwhileinuse|in use by another (node|instance|vm)"),
@@ -86,10 +85,10 @@ causes! {
         ],
         fix: [
             step("Compare the node's providerID with the ID that the driver registered. Both must name a machine in the controller's account and region.")
-                .run("kubectl get node/{node} csinode/{node} -o yaml | grep -E 'providerID|nodeID'"),
+                .run("kubectl get node/{node} csinode/{node} -o custom-columns='PROVIDER_ID:.spec.providerID,REGISTERED:.spec.drivers[*].nodeID'"),
             step("If they differ, restart the driver's pod on the node, so that it registers again."),
             step("Remove the node, so that its pods start elsewhere.")
-                .apply(Action::DeleteNode, Fact::Node, "kubectl delete node {node}"),
+                .destroy(Harm::DeleteNode, Fact::Node, "kubectl delete node {node}"),
         ],
     }
 
@@ -113,8 +112,9 @@ causes! {
         fix: [
             step("Look this handle up at the storage provider, in the account and region that the driver uses.")
                 .run("kubectl get pv {volume} -o jsonpath='{.spec.csi.volumeHandle}'"),
-            step("Restore a snapshot into a new claim, or delete this claim to start empty.")
-                .only_if("the provider confirms that the disk is gone. Deleting a claim can delete a disk that still exists"),
+            step("If it is gone, restore a snapshot into a new claim, and point the pod at that."),
+            step("Or start empty. The claim goes once its pods have, and must then be created again.")
+                .destroy(Harm::DeleteClaim, Fact::Node, "kubectl -n {namespace} delete pvc {claim} --wait=false"),
         ],
     }
 
@@ -149,10 +149,12 @@ causes! {
         ],
         fix: [
             step("Read the attachment's status. With no error in it, the driver's attacher has not answered, or is not running.")
-                .run("kubectl describe volumeattachment {attachment}"),
-            FIND_CONTROLLER,
-            step("If the provider shows the disk as attaching for minutes, detach it by force there, and move the pod.")
-                .only_if("no machine has the disk mounted. A forced detach loses unwritten data"),
+                .run("kubectl describe volumeattachment {attachment}")
+                .or_run("kubectl get volumeattachments"),
+            READ_CONTROLLER,
+            DESCRIBE_CONTROLLER,
+            step("If the provider shows the disk as attaching for minutes, the machine does not take it. Try another node."),
+            MOVE_POD,
         ],
     }
 
@@ -164,12 +166,13 @@ causes! {
                 |volumeattachments.storage.k8s.io <q> is forbidden")
                 .unless("detach"),
             faint("has not (yet )?been added to the list of volumesinuse")
+                .even_if_routine()
                 .note("the kubelet also says this for some seconds during every normal attach"),
         ],
         fix: [
             LIST_ATTACHMENTS,
             step("If there is no attachment, check that kube-controller-manager runs, and that the node leaves attaching to it.")
-                .run("kubectl get node {node} -o yaml | grep controller-managed-attach-detach"),
+                .run(r"kubectl get node {node} -o jsonpath='{.metadata.annotations.volumes\.kubernetes\.io/controller-managed-attach-detach}'"),
             step("A driver that has no attach step needs a CSIDriver object with attachRequired: false.").run("kubectl get csidrivers"),
         ],
     }

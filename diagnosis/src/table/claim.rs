@@ -2,10 +2,23 @@
 
 use mountguard_model::Action;
 
-use super::common::{USE_RECREATE, causes, exact, faint, likely, vague};
-use crate::facts::Circumstance::{BypassedScheduler, RolloutRejected};
+use super::common::{CHANGE_SPEC, USE_RECREATE, causes, exact, faint, likely, vague};
+use crate::cause::Variant;
+use crate::facts::Circumstance::{
+    BypassedScheduler, CannotRestart, ClaimIsAbsent, IsKeptByHand, RolloutRejected,
+};
 use crate::facts::Fact;
 use crate::fix::step;
+
+pub(crate) static CLAIM_IS_FREE: Variant = Variant {
+    id: Some("claim-free"),
+    advice: Advice {
+        summary: "mountguard refused the pod while another had its claim. The claim is free now, and the controller has not yet tried again.",
+        waiting: WaitingHelps::Yes,
+        fix: &[step("Wait, or have it try now. Any change to the object does that, and this one restarts no pod.")
+            .run(r#"kubectl -n {namespace} annotate {refused} --overwrite mountguard.io/retry="$(date +%s)""#)],
+    },
+};
 
 causes! {
     ADMISSION_DENIED = "admission-denied" {
@@ -20,12 +33,18 @@ causes! {
             likely("failed calling (admission )?webhook|error creating: pods? (<q> )?is (forbidden|invalid)"),
         ],
         fix: [
-            USE_RECREATE.given(RolloutRejected),
+            USE_RECREATE.given(&[RolloutRejected, IsKeptByHand]),
+            step("Have the webhook stop the old pod before the new one starts. Each rollout then has a short outage. Unlike a patch of the strategy, this survives an upgrade by Helm or GitOps. Put it in the manifest too.")
+                .run("kubectl -n {namespace} annotate {workload} mountguard.io/rollout=recreate --overwrite")
+                .given(&[RolloutRejected])
+                .unless(&[IsKeptByHand]),
             step("Change what the message objects to. It names the webhook, policy or quota, and mountguard's own ends with the fix.")
                 .unless(&[RolloutRejected]),
-            step("A refused controller can take 17 minutes to try again. If it has not, restart it.")
+            step("A refused controller can take 17 minutes to try again. If it has not, restart it. That also replaces the pods that it has.")
                 .apply(Action::RestartRollout, Fact::Workload, "kubectl -n {namespace} rollout restart {workload}")
-                .unless(&[RolloutRejected]),
+                .unless(&[RolloutRejected, CannotRestart]),
+            step("Its controller tries again by itself: within a minute for a Job, and within 17 for a ReplicaSet.")
+                .given(&[CannotRestart]),
         ],
     }
 
@@ -35,13 +54,14 @@ causes! {
         wordings: [
             exact("(persistentvolumeclaims?|pvc) <id> (not found|does not exist|is being deleted)"),
             exact("pvc is being deleted|persistentvolumeclaim is not found|(could not|cannot) find (v1.)?persistentvolumeclaim"),
-            vague("waiting for ephemeral volume controller to create"),
+            vague("waiting for ephemeral volume controller to create").even_if_routine(),
         ],
         fix: [
             step("Compare claimName with the claims in the pod's own namespace. Create the claim, or correct the name.")
                 .run("kubectl -n {namespace} get pvc"),
             step("A claim that is Terminating stays until every pod that names it is gone. See which those are.")
-                .run("kubectl -n {namespace} describe pvc {claim}"),
+                .run("kubectl -n {namespace} describe pvc {claim}")
+                .unless(&[ClaimIsAbsent]),
         ],
     }
 
@@ -51,7 +71,7 @@ causes! {
         wordings: [],
         fix: [
             step("List the claim once under volumes, and mount that one volume twice, with subPath if need be.")
-                .run("kubectl -n {namespace} edit {workload}"),
+                .then(CHANGE_SPEC),
         ],
     }
 
@@ -59,13 +79,13 @@ causes! {
         summary: "The claim has no StorageClass that could make its volume, and no existing volume fits.",
         waiting: No,
         wordings: [
-            exact(r"no storage class is set|storageclass(es)?(\.storage\.k8s\.io)? <q> (not found|does not exist)"),
-            likely("no persistent volumes available for this claim|no default storage class"),
+            exact(r"no storage class is set|storageclass(es)?(\.storage\.k8s\.io)? <q> (not found|does not exist)").even_if_routine(),
+            likely("no persistent volumes available for this claim|no default storage class").even_if_routine(),
         ],
         fix: [
             step("See which classes exist, and whether one is the default.").run("kubectl get storageclass"),
             step("If the claim names no class, make one the default. If it names a missing one, create that class, or create the claim anew.")
-                .run("kubectl annotate storageclass CLASS storageclass.kubernetes.io/is-default-class=true"),
+                .run("kubectl annotate storageclass CLASS storageclass.kubernetes.io/is-default-class=true --overwrite"),
         ],
     }
 
@@ -73,12 +93,12 @@ causes! {
         summary: "The claim gets its volume only once the scheduler has placed a pod that uses it.",
         waiting: No,
         wordings: [
-            faint("waiting for first consumer|normal waitforfirstconsumer|waitforpodscheduled|waiting for pods? [^:]* to be scheduled"),
+            faint("waiting for first consumer|normal waitforfirstconsumer|waitforpodscheduled|waiting for pods? [^:]* to be scheduled").even_if_routine(),
         ],
         fix: [
             step("The pod sets nodeName, so the scheduler never sees it. Replace that with a nodeSelector on kubernetes.io/hostname.")
-                .run("kubectl -n {namespace} edit {workload}")
-                .given(BypassedScheduler),
+                .then(CHANGE_SPEC)
+                .given(&[BypassedScheduler]),
             step("Create a pod that uses the claim. If there is one, it must be schedulable and must not set nodeName.")
                 .run("kubectl -n {namespace} describe pvc {claim}")
                 .unless(&[BypassedScheduler]),
@@ -97,7 +117,7 @@ causes! {
             likely("volume capabilities (is invalid|cannot be satisfied)|invalid volume capabilit|mountvolume is not supported for access mode"),
         ],
         fix: [
-            step("A disk goes to one node at a time. Create the claim anew as ReadWriteOnce, or use a class of file storage (NFS, EFS, Azure Files, CephFS) for ReadWriteMany.")
+            step("A disk goes to one node at a time. Make a new claim that is ReadWriteOnce, or use a class of file storage (NFS, EFS, Azure Files, CephFS) for ReadWriteMany.")
                 .run("kubectl get storageclass"),
         ],
     }

@@ -1,14 +1,16 @@
 //! Mounting the volume on the node.
 
-use mountguard_model::Action;
+use mountguard_model::Harm;
 
 use super::common::{
-    FIND_CONTROLLER, FIND_NODE_PLUGIN, MOUNT, MOVE_POD, READ_KERNEL_LOG, causes, exact, likely,
-    vague,
+    DESCRIBE_PLUGIN, MOVE_POD, READ_CONTROLLER, READ_KERNEL_LOG, READ_PLUGIN, causes, exact,
+    likely, vague,
 };
-use crate::facts::Circumstance::FromController;
+use super::wrong_device::{REBUILD_LINKS, SNAPSHOT, UNMOUNT};
+use crate::facts::Circumstance::{ControllerIsDown, FromController, IsXfs, PluginIsDown};
 use crate::facts::Fact;
 use crate::fix::step;
+use crate::phase::MOUNT;
 
 causes! {
     DRIVER_NOT_REGISTERED = "csi-driver-not-registered" {
@@ -21,7 +23,8 @@ causes! {
         ],
         fix: [
             step("See which drivers the node has. A new node needs a minute.").run("kubectl describe csinode {node}"),
-            FIND_NODE_PLUGIN,
+            READ_PLUGIN,
+            DESCRIBE_PLUGIN,
             step("If there is no such pod, install the driver or let its DaemonSet tolerate the node's taints. If it runs, its kubelet directory must be the kubelet's real --root-dir."),
         ],
     }
@@ -37,8 +40,8 @@ causes! {
         fix: [
             step("Find the first call, which never returned. Most often the driver cannot reach the storage or its API.")
                 .run("kubectl mountguard calls --volume {volume}"),
-            FIND_NODE_PLUGIN.unless(&[FromController]),
-            FIND_CONTROLLER.given(FromController),
+            READ_PLUGIN.unless(&[FromController, PluginIsDown]),
+            READ_CONTROLLER.given(&[FromController]).unless(&[ControllerIsDown]),
             step("Restart the pod that has the first call, which drops it.")
                 .only_if("what it waited for is repaired, and it is not running mkfs or fsck"),
         ],
@@ -52,13 +55,12 @@ causes! {
                 |(serial|wwid|wwn)( number)?[^:.]* (mismatch|does not match|doesn't match|did not match)|symlink /dev/[^:]*by-id[^:]*: file exists|(points|resolves) to (a different|another) (device|volume|disk)"),
         ],
         fix: [
-            step("If the pod runs, stop it now, since it may be writing to another volume's disk. Keep new pods off the node.")
-                .apply(Action::Cordon, Fact::Node, "kubectl cordon {node}"),
-            step("See which volumes are involved, and snapshot them before any repair.").run("kubectl mountguard devices --node {node}"),
-            step("While two volumes are mounted from one device, the kubelet unmounts neither. Drain the node and restart it.")
-                .only_if("both pods have stopped, and you have the snapshots"),
-            step("Have udev rebuild its links on the node, or replace the node. Then upgrade the driver.")
-                .run("kubectl debug node/{node} -it --profile=sysadmin --image=busybox -- chroot /host udevadm trigger --subsystem-match=block"),
+            step("If the pod runs, stop it now, since it may be writing to another volume's disk. Keep its replacement off the node.")
+                .run("kubectl cordon {node} && kubectl -n {namespace} delete pod {pod}")
+                .disrupts(),
+            SNAPSHOT,
+            UNMOUNT,
+            REBUILD_LINKS,
         ],
     }
 
@@ -86,7 +88,7 @@ causes! {
             likely("permission denied|not authorized").within("-t (nfs|efs)|mount.nfs"),
         ],
         fix: [
-            step("Check that the path is exported to the node's address, and not only to the pod network.").run("showmount -e SERVER"),
+            step("Check that the path is exported to the node's address, and not only to the pod network.").run("showmount -e {server}"),
             step("Check the NFS version. An inline volume takes no options, so set nfsvers in a PersistentVolume's mountOptions. On EFS, check the file system policy."),
         ],
     }
@@ -100,9 +102,11 @@ causes! {
                 .unless("is in use|cannot continue, aborting"),
         ],
         fix: [
-            step("Stop the workload and snapshot the disk. Then, on a machine that has it attached, run e2fsck, or xfs_repair for XFS.")
-                .only_if("you have a snapshot, and the device is mounted nowhere. A repair can discard files")
-                .run("e2fsck -f DEVICE"),
+            step("Stop the workload, snapshot the disk, and attach it to a machine on which to repair it."),
+            step("Repair it there.").destroy(Harm::RepairFileSystem, Fact::Node, "e2fsck -f DEVICE").unless(&[IsXfs]),
+            step("Repair it there. Its -L discards the log, and is the last resort.")
+                .destroy(Harm::RepairFileSystem, Fact::Node, "xfs_repair DEVICE")
+                .given(&[IsXfs]),
         ],
     }
 
@@ -130,9 +134,7 @@ causes! {
         fix: [
             READ_KERNEL_LOG,
             step("\"duplicate UUID\" means an XFS clone beside its original: add nouuid to mountOptions. Else check fsType, the mount options, and that the kernel is not older than the file system."),
-            step("Check the file system.")
-                .only_if("the kernel reports damage, you have a snapshot, and the device is mounted nowhere")
-                .run("fsck DEVICE"),
+            step("Repair nothing on this evidence. If the kernel reports damage, pass its log with -f."),
         ],
     }
 
@@ -170,7 +172,8 @@ causes! {
         fix: [
             step("See which call is slow. A driver may be formatting, checking or changing the owner of a large volume, or may be unable to reach the storage.")
                 .run("kubectl mountguard calls --volume {volume}"),
-            FIND_NODE_PLUGIN,
+            READ_PLUGIN,
+            DESCRIBE_PLUGIN,
         ],
     }
 }

@@ -1,9 +1,10 @@
 //! Making the volume, and finding it a node.
 
 use super::common::{
-    ATTACH, FIND_CONTROLLER, MOUNT, MOVE_POD, PROVISION, causes, exact, faint, likely, vague,
+    DESCRIBE_CONTROLLER, MOVE_POD, READ_CONTROLLER, causes, exact, faint, likely, vague,
 };
 use crate::fix::step;
+use crate::phase::{ATTACH, MOUNT, PROVISION};
 
 const NOT_STORAGE: &str = "pull|loadbalancer|sandbox|nodegroup|leader election|resource lock";
 const NOT_A_PROVISIONER: &str = "kube-scheduler|kube-controller-manager|cloud-controller-manager|external-(resizer|snapshotter|attacher)";
@@ -24,7 +25,7 @@ causes! {
         ],
         fix: [
             step("Raise the quota that the message names, or delete disks that nothing uses. Released volumes still count.")
-                .run("kubectl get pv | grep -w Released"),
+                .run("kubectl get pv --sort-by=.status.phase"),
         ],
     }
 
@@ -50,7 +51,8 @@ causes! {
         fix: [
             step("Give the identity of the driver's controller the permission that the message names. An encrypted disk also needs access to its key."),
             step("Check that the controller's service account is tied to that identity, and restart the controller after a change.")
-                .run("kubectl get serviceaccounts -A | grep -Ei 'csi|provision'"),
+                .run("kubectl -n {controller_namespace} describe serviceaccount {service_account}")
+                .or_run("kubectl get serviceaccounts -A"),
         ],
     }
 
@@ -60,13 +62,15 @@ causes! {
         wordings: [
             likely("error initially creating leader election record|error retrieving (resource|lease) lock|failed to (update|release) (lock|lease)
                 |failed to renew lease|leader election lost|stopped leading")
+                .even_if_routine()
                 .unless(NOT_A_PROVISIONER),
             faint("failed to acquire lease|attempting to acquire leader lease|lock is held by")
+                .even_if_routine()
                 .unless(NOT_A_PROVISIONER)
                 .note("a standby replica says this too, so read the logs of every replica"),
         ],
         fix: [
-            step("See who holds the lease, and when it was last renewed.").run("kubectl get leases -A"),
+            step("See who holds the lease, and when it was last renewed.").run("kubectl -n {controller_namespace} get leases").or_run("kubectl get leases -A"),
             step("Let the provisioner's service account get, create and update leases in its namespace. An old provisioner needs endpoints instead."),
         ],
     }
@@ -76,13 +80,15 @@ causes! {
         waiting: No,
         wordings: [
             likely(TIMED_OUT).within(PROVISION).unless("dial tcp|requestcanceled|https?://|mountvolume|attachvolume|waitfor"),
-            vague(r"waiting for a volume to be created|externalprovisioning|cannot find provisioner|external provisioner is provisioning volume"),
-            faint("provision <q> class <q>: started|still connecting to unix:"),
+            vague(r"waiting for a volume to be created|externalprovisioning|cannot find provisioner|external provisioner is provisioning volume
+                |stopped trying to renew lease to provision for pvc [^,]*, timeout").even_if_routine(),
+            faint(r"provision <q> class <q>: started|scheduleoperation\[provision-|still connecting to unix:").even_if_routine(),
         ],
         fix: [
             step("Check that a driver is installed under exactly the name in the claim's class.")
                 .run("kubectl get storageclasses,csidrivers"),
-            FIND_CONTROLLER,
+            READ_CONTROLLER,
+            DESCRIBE_CONTROLLER,
         ],
     }
 
@@ -98,8 +104,9 @@ causes! {
             vague("failed to (list|watch) v1[a-z0-9]*.(storageclass|persistentvolume|csinode)").within("is forbidden"),
         ],
         fix: [
-            step("Hold the error against the class's parameters and Secrets.").run("kubectl describe storageclass {class}"),
-            FIND_CONTROLLER,
+            step("Hold the error against the class's parameters and Secrets.").run("kubectl describe storageclass {class}").or_run("kubectl describe storageclasses"),
+            READ_CONTROLLER,
+            DESCRIBE_CONTROLLER,
         ],
     }
 
@@ -114,7 +121,7 @@ causes! {
             likely("(different|another) (availability )?zone|must be in the same (zone|location)").within(ATTACH),
         ],
         fix: [
-            step("See where the volume lives.").run("kubectl describe pv {volume}"),
+            step("See where the volume lives.").run("kubectl describe pv {volume}").or_run("kubectl get pv"),
             step("Make room there: add or uncordon a node, or loosen the pod's selectors. A disk changes zone only by way of a snapshot.")
                 .run("kubectl get nodes -L topology.kubernetes.io/zone"),
             step("For new claims, use a class with volumeBindingMode: WaitForFirstConsumer."),
@@ -134,7 +141,8 @@ causes! {
         ],
         fix: [
             step("Compare the limit that the driver reports with the disks on the node. Network cards and disks from outside Kubernetes can take slots too.")
-                .run("kubectl describe csinode {node}"),
+                .run("kubectl describe csinode {node}")
+                .or_run("kubectl describe csinodes"),
             step("Add a node, or use a larger machine type. If the reported limit is too high, lower it with the driver's volume-attach-limit flag."),
             MOVE_POD,
         ],

@@ -2,8 +2,8 @@
 
 use mountguard_model::Action;
 
-use super::common::{causes, exact, likely, vague};
-use crate::facts::Circumstance::{HasMountOption, HasRootMismatch, IsBarePod};
+use super::common::{CHANGE_SPEC, REPLACE_POD, causes, exact, likely, vague};
+use crate::facts::Circumstance::{HasMountOption, HasRootMismatch, NeedsItsManifest};
 use crate::facts::Fact;
 use crate::fix::step;
 
@@ -48,19 +48,19 @@ causes! {
         summary: "For fsGroup, the kubelet changes the group of every file on the volume before the pod starts.",
         waiting: Yes,
         wordings: [
-            exact(r"volumepermissionchangeinprogress|consider using onrootmismatch|setting volume ownership for [^:]*(taking longer|processed \d+ files)"),
-            likely("setting volume ownership (for|could be slow)").unless(TINY_VOLUME),
+            exact(r"volumepermissionchangeinprogress|consider using onrootmismatch|setting volume ownership for [^:]*(taking longer|processed \d+ files)").even_if_routine(),
+            likely("setting volume ownership (for|could be slow)").unless(TINY_VOLUME).even_if_routine(),
         ],
         fix: [
             step("Let a walk that is under way finish: an interrupted one starts from the beginning."),
             step("Then skip the walk on later starts. This restarts the workload's pods.")
                 .apply(Action::SkipOwnershipWalk, Fact::Workload, r#"kubectl -n {namespace} patch {workload} -p '{"spec":{"template":{"spec":{"securityContext":{"fsGroupChangePolicy":"OnRootMismatch"}}}}}'"#)
-                .unless(&[HasRootMismatch, IsBarePod]),
-            step("Then skip the walk on later starts: create the pod with fsGroupChangePolicy: OnRootMismatch in its securityContext.")
-                .given(IsBarePod)
+                .unless(&[HasRootMismatch, NeedsItsManifest]),
+            step("Then skip the walk on later starts: set fsGroupChangePolicy: OnRootMismatch in the pod's securityContext, in its manifest or chart.")
+                .given(&[NeedsItsManifest])
                 .unless(&[HasRootMismatch]),
             step("The pod already skips the walk when the volume's root is right, so this is its first mount, or the root has changed. If it happens at each start, the application resets the root's mode: keep its data in a subdirectory.")
-                .given(HasRootMismatch),
+                .given(&[HasRootMismatch]),
         ],
     }
 
@@ -75,7 +75,8 @@ causes! {
             step("Have the volume mounted with its label instead: set seLinuxChangePolicy: MountOption and a fixed seLinuxOptions.level. That needs the feature gate SELinuxMount, or a ReadWriteOncePod claim.")
                 .unless(&[HasMountOption]),
             step("Check that the driver can do that. On CRI-O, the annotation io.kubernetes.cri-o.TrySkipVolumeSELinuxLabel is another way.")
-                .run("kubectl get csidriver {driver} -o jsonpath='{.spec.seLinuxMount}'"),
+                .run("kubectl get csidriver {driver} -o jsonpath='{.spec.seLinuxMount}'")
+                .or_run("kubectl get csidrivers -o custom-columns=NAME:.metadata.name,SELINUX_MOUNT:.spec.seLinuxMount"),
         ],
     }
 
@@ -92,6 +93,24 @@ causes! {
         fix: [
             step("On an SELinux node, the usual reason is the relabelling of a volume with very many files. Else the node's disk is overloaded. The runtime's log tells which.")
                 .run("kubectl debug node/{node} -it --profile=sysadmin --image=busybox -- chroot /host journalctl -u crio -u containerd -n 200"),
+        ],
+    }
+
+    OWNERSHIP_SKIPPED = "ownership-changed" {
+        summary: "The pod crashes, and mountguard kept the kubelet from setting the group or label of every file. A file that was restored or copied in may be closed to it.",
+        waiting: No,
+        wordings: [],
+        fix: [
+            step("See whether it was refused a file on its volume. If not, mountguard is not the cause.")
+                .run("kubectl -n {namespace} logs {pod} -c {container} --tail=20")
+                .or_run("kubectl -n {namespace} logs {pod} --tail=20"),
+            step("If so, let the kubelet go through every file again. This restarts the workload's pods, and the next start can be slow. Afterwards the annotations can go.")
+                .apply(Action::RestoreOwnershipWalk, Fact::Workload, r#"kubectl -n {namespace} patch {workload} -p '{"spec":{"template":{"metadata":{"annotations":{"mountguard.io/ownership":"off","mountguard.io/selinux":"off"}}}}}'"#)
+                .unless(&[NeedsItsManifest])
+                .then(&[REPLACE_POD]),
+            step("If so, let the kubelet go through every file again: give the pod the annotations mountguard.io/ownership and mountguard.io/selinux, each with the value \"off\".")
+                .given(&[NeedsItsManifest])
+                .then(CHANGE_SPEC),
         ],
     }
 }

@@ -4,29 +4,29 @@ use mountguard_model::Kind;
 use serde_json::{Value, json};
 
 use super::world::{World, at};
-use crate::sidecar::{Finding, FindingKind, Method, Severity};
-use crate::{Confidence, Report, Stage};
+use crate::sidecar::Method;
+use crate::{Report, Stage};
 
 const MULTI_ATTACH: &str =
     r#"Multi-Attach error for volume "pv" Volume is already used by pod(s) old"#;
 const NO_VOLUME: &str = r#"AttachVolume.Attach failed for volume "pv" : rpc error: code = NotFound desc = Volume "vol-1" not found"#;
 const CLAIM: &str = "PersistentVolumeClaim";
 
-fn answers(report: &Report) -> String {
+pub(super) fn answers(report: &Report) -> String {
     let each = report.stuck.iter().flat_map(|(id, diagnosis)| {
         diagnosis.causes.iter().map(move |it| {
             format!(
                 "{} {} {}",
                 id.as_ref().unwrap(),
                 it.cause.id,
-                it.variant.map_or("", |it| it.id)
+                it.variant_id().unwrap_or_default()
             )
         })
     });
     each.map(|answer| answer.trim().to_owned()).collect::<Vec<_>>().join(", ")
 }
 
-fn commands(report: &Report) -> String {
+pub(super) fn commands(report: &Report) -> String {
     report.stuck[0].1.causes[0]
         .fix
         .iter()
@@ -35,11 +35,11 @@ fn commands(report: &Report) -> String {
         .join("\n")
 }
 
-fn contested() -> World {
+pub(super) fn contested() -> World {
     World::new().attached("a", true).event("Pod/new", "FailedAttachVolume", MULTI_ATTACH)
 }
 
-fn no_volumes() -> Value {
+pub(super) fn no_volumes() -> Value {
     json!({"spec": {"volumes": null}})
 }
 
@@ -79,7 +79,7 @@ fn each_multi_attach_variant_has_its_own_fix() {
             "kubectl -n shop patch deployment/web",
         ),
         (World::new().attached("a", true).running("old", "web-1", "a"), "rollout", "Recreate"),
-        (contested().running("old", "backup-1", "a"), "second-workload", "get pod old"),
+        (contested().running("old", "backup-1", "a"), "second-workload", "edit deployment/web"),
         (contested().running("old", "web-2", "a"), "second-workload", "edit deployment/web"),
         (
             contested().running("old", "backup-1", "a").with(
@@ -92,7 +92,7 @@ fn each_multi_attach_variant_has_its_own_fix() {
         ),
         (leaving(), "terminating-holder", "wait --for=delete pod/old"),
         (leaving().with("Node", "a", down), "dead-node", "kubectl taint node a "),
-        (contested(), "stale-attachment", "kubectl delete volumeattachment a"),
+        (contested(), "stale-attachment", "kubectl describe volumeattachment a"),
     ] {
         let report = world.ask(None);
         assert_eq!(answers(&report), format!("pod/new multi-attach {variant}"));
@@ -288,59 +288,8 @@ fn the_walk_is_the_gap_after_the_publish_call() {
 }
 
 #[test]
-fn a_running_pod_on_the_wrong_disk_is_reported() {
-    let mut world = World::new().running("new", "web-2", "b");
-    let finding = Finding {
-        kind: FindingKind::WrongDevice,
-        severity: Severity::Critical,
-        summary: String::new(),
-        evidence: Vec::new(),
-    };
-    world.index.findings.insert("vol-1".into(), vec![finding]);
-    assert_eq!(answers(&world.ask(None)), "pod/new wrong-device");
-}
-
-/// Forty pods are pending on node `b`, and each has a sibling in this phase on node `a`.
-fn forty_pairs(phase: &str) -> World {
-    (0..40).fold(World::new().running("new", "web-2", "b"), |world, app| {
-        let (stuck, sibling) = (format!("stuck-{app}"), format!("sibling-{app}"));
-        let owner = format!("app{app}-1");
-        world
-            .pod(&stuck, &owner, "b")
-            .with("Pod", &stuck, no_volumes())
-            .pod(&sibling, &owner, "a")
-            .with("Pod", &sibling, no_volumes())
-            .with("Pod", &sibling, json!({"status": {"phase": phase}}))
-    })
-}
-
-#[test]
-fn forty_pods_on_one_node_are_one_answer_if_their_siblings_run() {
-    let report = forty_pairs("Running").ask(None);
-    assert_eq!(
-        (answers(&report), report.stuck[0].1.affected.len()),
-        ("node/b sick-node".into(), 40)
-    );
-    assert!(!answers(&forty_pairs("Pending").ask(None)).contains("sick-node"));
-}
-
-#[test]
-fn a_dump_must_show_that_pods_have_waited_before_their_node_is_surely_sick() {
-    for (latest, confidence) in [(5, Confidence::Low), (300, Confidence::High)] {
-        let created = json!({"metadata": {"creationTimestamp": at(latest)}});
-        let report = forty_pairs("Running").with("Pod", "new", created).ask_dump();
-        assert_eq!(answers(&report), "node/b sick-node");
-        assert_eq!(report.stuck[0].1.causes[0].confidence(), confidence);
-    }
-}
-
-#[test]
-fn a_sick_node_hides_no_known_cause() {
-    let error = "driver name disk not found in the list of registered CSI drivers";
-    let world = || forty_pairs("Running").event("Pod/stuck-7", "FailedMount", error);
-    assert_eq!(answers(&world().ask(None)), "node/b sick-node, node/b csi-driver-not-registered");
-    assert_eq!(
-        answers(&world().ask_dump()),
-        "pod/stuck-7 csi-driver-not-registered, node/b sick-node"
-    );
+fn a_pod_that_may_just_be_starting_is_counted() {
+    let created = json!({"metadata": {"creationTimestamp": at(590)}});
+    let report = World::new().attached("b", true).with("Pod", "new", created).ask(None);
+    assert_eq!((answers(&report), report.too_young), (String::new(), 1));
 }

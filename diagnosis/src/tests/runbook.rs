@@ -2,12 +2,16 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use mountguard_fixtures::recorded::assert_as_recorded;
+use mountguard_model::Harm;
 
-use crate::cause::Advice;
+use crate::cause::{Advice, Cause};
 use crate::facts::{Circumstance, Facts};
-use crate::fix::Step;
-use crate::table::{self, multi_attach};
+use crate::fix::{Effect, Step};
+use crate::runbook::{VARIANTS, steps};
+use crate::table;
+use crate::table::common::CHANGE_SPEC;
 
 const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/causes.md");
 const INTRODUCTION: &str = "\
@@ -16,16 +20,11 @@ const INTRODUCTION: &str = "\
 <!-- Generated from diagnosis/src/table. Rewrite it with: UPDATE_RECORDED=1 cargo test -p mountguard-diagnosis runbook -->
 
 Every answer that [`kubectl mountguard why`](plugin.md) can give. It fills in the words in capitals where it knows them,
-and leaves out the steps that do not apply.
+and leaves out the steps that do not apply. A step that can lose data is given only [with its proof](plugin.md#steps-that-can-lose-data).
 
 | Cause | Meaning |
 |---|---|
 ";
-
-pub(super) fn steps() -> impl Iterator<Item = &'static Step> {
-    let variants = multi_attach::ALL.iter().map(|variant| &variant.advice);
-    table::causes().map(|cause| &cause.advice).chain(variants).flat_map(|it| it.fix)
-}
 
 fn runbook() -> String {
     let mut page = INTRODUCTION.to_owned();
@@ -34,39 +33,78 @@ fn runbook() -> String {
     }
     for cause in table::causes() {
         entry(&mut page, &format!("## {}", cause.id), &cause.advice);
-        if *cause == table::attach::MULTI_ATTACH {
-            for variant in multi_attach::ALL {
-                entry(&mut page, &format!("### Variant {}", variant.id), &variant.advice);
-            }
-        }
+        variants(&mut page, Some(cause));
     }
+    page.push_str("\n## Variants of several causes\n");
+    variants(&mut page, None);
+    page.push_str("\n## Changing a pod's spec\n\n");
+    list(&mut page, CHANGE_SPEC, "");
     page
+}
+
+fn variants(page: &mut String, of: Option<&Cause>) {
+    for (_, variant) in VARIANTS.iter().filter(|(cause, _)| *cause == of) {
+        let heading = variant.id.map_or("With a sidecar".into(), |id| format!("Variant {id}"));
+        entry(page, &format!("### {heading}"), &variant.advice);
+    }
 }
 
 fn entry(page: &mut String, heading: &str, advice: &Advice) {
     writeln!(page, "\n{heading}\n\n{} {}\n", advice.summary, advice.waiting.sentence()).unwrap();
-    for step in advice.fix {
-        let fix = step.fill(&Facts::default());
-        let case = step.given.map(|given| format!("*{}:* ", case(given))).unwrap_or_default();
+    list(page, advice.fix, "");
+}
+
+fn list(page: &mut String, steps: &[Step], margin: &str) {
+    for step in steps {
+        let fix = step.word_in_full(&Facts::default());
+        let proof =
+            if let Effect::Destroys(harm, _) = step.effect { Some(proof(harm)) } else { None };
+        let cases = step.given.iter().map(|it| case(*it)).chain(proof).join(", and ");
+        let cases = if cases.is_empty() { cases } else { format!("*If {cases}:* ") };
         let warning = fix.precondition.map(|it| format!("**Only if {it}.** ")).unwrap_or_default();
-        writeln!(page, "- {case}{warning}{}", fix.text).unwrap();
+        let link = if step.then == CHANGE_SPEC { " See [how](#changing-a-pods-spec)." } else { "" };
+        writeln!(page, "{margin}- {cases}{warning}{}{link}", fix.text).unwrap();
         if let Some(command) = fix.command {
-            writeln!(page, "  ```sh\n  {command}\n  ```").unwrap();
+            writeln!(page, "{margin}  ```sh\n{margin}  {command}\n{margin}  ```").unwrap();
         }
+        if link.is_empty() {
+            list(page, step.then, "  ");
+        }
+    }
+}
+
+fn proof(harm: Harm) -> &'static str {
+    match harm {
+        Harm::Drain => "the kubelet reports a fault of the node",
+        Harm::TaintOutOfService | Harm::DeleteNode => "the node's kubelet is silent",
+        Harm::ForceDeletePod | Harm::Detach => "the Node is deleted",
+        Harm::Fence => "no live node is seen to have the volume",
+        Harm::RepairFileSystem => "the file system reports damage",
+        Harm::DeleteClaim => "the storage says outright that the disk is missing",
     }
 }
 
 fn case(circumstance: Circumstance) -> &'static str {
     match circumstance {
-        Circumstance::HasRootMismatch => "With OnRootMismatch",
-        Circumstance::HasMountOption => "With MountOption",
-        Circumstance::HasRecreate => "With Recreate",
-        Circumstance::HasObjects => "With the cluster's objects",
-        Circumstance::IsBarePod => "For a pod with no template to patch",
-        Circumstance::IsUnscheduled => "Before scheduling",
-        Circumstance::BypassedScheduler => "With nodeName",
-        Circumstance::RolloutRejected => "If mountguard rejected a rollout",
-        Circumstance::FromController => "For a create, an attach or a detach",
+        Circumstance::HasRootMismatch => "the pod has OnRootMismatch",
+        Circumstance::HasRecreate => "the strategy is Recreate",
+        Circumstance::IsImmutable => "it is a Job or a bare pod",
+        Circumstance::IsCronJob => "it is a CronJob",
+        Circumstance::NeedsItsManifest => "a patch would fail or not last",
+        Circumstance::HasNoController => "the pod has no controller",
+        Circumstance::KeepsOldPods => "it is a StatefulSet or a ReplicaSet",
+        Circumstance::CannotRestart => "kubectl cannot restart its kind",
+        Circumstance::IsManaged => "Helm, GitOps or an operator manages it",
+        Circumstance::IsKeptByHand => "no tool manages it",
+        Circumstance::IsXfs => "it is XFS",
+        Circumstance::PluginIsDown | Circumstance::ControllerIsDown => "it is down",
+        Circumstance::OldNodeIsUnseen => "that node was not seen",
+        Circumstance::WriterIsUnseen => "the writer was not seen",
+        Circumstance::IsUnscheduled => "the pod has no node",
+        Circumstance::BypassedScheduler => "the pod sets nodeName",
+        Circumstance::RolloutRejected => "mountguard rejected a rollout",
+        Circumstance::FromController => "it is a create, an attach or a detach",
+        other => panic!("{other:?} only ever rules a step out"),
     }
 }
 
@@ -76,24 +114,23 @@ fn the_page_matches_the_table() {
 }
 
 #[test]
-fn dangerous_steps_state_a_precondition_and_every_placeholder_is_known() {
-    let placeholder = regex::Regex::new(r"\{[a-z_]+\}").unwrap();
-    for step in steps() {
-        let fix = step.fill(&Facts::default());
-        let words = format!("{} {}", fix.text, fix.command.unwrap_or_default());
-        let dangers = [
-            "fsck",
-            "by force",
-            "out-of-service",
-            "blocklist",
-            "delete volumeattachment",
-            "delete node",
-            "drain",
-        ];
+fn whatever_can_destroy_needs_proof_and_every_placeholder_is_known() {
+    let placeholder = regex::regex!(r"\{[a-z_]+\}");
+    let destroys = regex::regex!(
+        "fsck|xfs_repair|--force|out-of-service|blocklist|kubectl drain|delete (volumeattachment|node|pv)"
+    );
+    let tells_to = regex::regex!(
+        "(?i)(drain|detach|taint) (the|it)\\b|delete (this|the) claim|claim anew as|run (e2)?fsck"
+    );
+    for step in steps(&|_| true) {
+        let fix = step.word_in_full(&Facts::default());
+        let (text, command) = (fix.text, fix.command.unwrap_or_default());
+        let needs_proof = matches!(step.effect, Effect::Destroys(..));
+        assert_eq!(destroys.is_match(&command), needs_proof, "{command}");
         assert!(
-            fix.precondition.is_some() || !dangers.iter().any(|it| words.contains(it)),
-            "{words}"
+            if needs_proof { fix.precondition.is_some() } else { !tells_to.is_match(&text) },
+            "{text}"
         );
-        assert!(!placeholder.is_match(&words), "{words}");
+        assert!(!placeholder.is_match(&format!("{text} {command}")), "{text} {command}");
     }
 }

@@ -5,7 +5,7 @@ use mountguard_fixtures::objects::Json;
 use mountguard_model::{Cache, Kind, ObjectRef};
 use serde_json::{Value, json};
 
-use crate::sidecar::{Call, Method};
+use crate::sidecar::{Call, Method, Site};
 use crate::{Index, Report, Scope};
 
 /// Ten minutes after everything was created.
@@ -59,6 +59,11 @@ impl World {
         self
     }
 
+    pub(super) fn without(mut self, kind: &str, name: &str) -> Self {
+        self.objects.retain(|it| it["kind"] != kind || it["metadata"]["name"] != name);
+        self
+    }
+
     pub(super) fn pod(self, name: &str, owner: &str, node: &str) -> Self {
         let (labels, owner) = (
             json!({"pod-template-hash": owner.rsplit('-').next()}),
@@ -102,6 +107,7 @@ impl World {
     ) -> Self {
         self.index.calls.entry("pv".into()).or_default().push(Call {
             method,
+            site: Site::default(),
             pod_uid: "new".into(),
             start: Some(at(start)),
             duration: SignedDuration::from_millis(millis),
@@ -111,19 +117,27 @@ impl World {
         self
     }
 
-    /// As someone who may read only these kinds would see it live. `target` is `kind/name`.
-    pub(super) fn ask_as(mut self, kinds: &[Kind], target: Option<&str>) -> Report {
+    pub(super) fn into_index(self) -> Index {
+        self.listed(&Kind::all().collect::<Vec<_>>())
+    }
+
+    fn listed(mut self, kinds: &[Kind]) -> Index {
         for kind in kinds {
             self.index.mark_listed(*kind);
         }
         for object in self.objects.into_iter().map(Json).filter(|it| kinds.contains(&it.kind())) {
             self.index.apply(object.object());
         }
+        self.index
+    }
+
+    /// As someone who may read only these kinds would see it live. `target` is `kind/name`.
+    pub(super) fn ask_as(self, kinds: &[Kind], target: Option<&str>) -> Report {
         let target = target.and_then(|target| target.split_once('/'));
         let target =
             target.map(|(kind, name)| ObjectRef::new(Kind::parse(kind).unwrap(), "", name));
         let scope = Scope { namespace: None, targets: target.into_iter().collect() };
-        Report::new(&self.index, &scope, Some(at(NOW))).unwrap()
+        Report::new(&self.listed(kinds), &scope, Some(at(NOW))).unwrap()
     }
 
     /// As it would be read from a dump of its objects.

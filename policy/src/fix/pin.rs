@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use mountguard_model::{HOSTNAME, Text};
+use mountguard_model::{Beside, Text};
 use serde_json::json;
 
-use super::lasting::lasting_labels;
 use crate::consumer::Consumer;
 use crate::source::VolumeSource;
 
@@ -57,18 +56,19 @@ impl Pin {
     }
 }
 
+fn lasting_labels(pod: &Consumer) -> BTreeMap<Text, Text> {
+    let replaced = pod.controller.as_ref().filter(|it| Some(*it) != pod.workload().as_ref());
+    pod.labels.lasting(replaced.map(|it| it.name.as_str()))
+}
+
 impl fmt::Display for Pin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let affinity = |labels| {
-            let term = json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": labels}});
-            json!({"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
-        };
         match self {
-            Self::Hostname(name) => write!(f, "nodeSelector: {}", json!({ HOSTNAME: name })),
-            Self::PodAffinity(labels) => write!(f, "affinity: {}", affinity(json!(labels))),
+            Self::Hostname(name) => Beside::Hostname(name.clone()).fmt(f),
+            Self::PodAffinity(labels) => Beside::PodsWith(labels.clone()).fmt(f),
             Self::NewLabel(value) => {
                 let label = json!({ SHARES: value });
-                writeln!(f, "affinity: {}", affinity(label.clone()))?;
+                writeln!(f, "{}", Beside::PodsWith([(SHARES.into(), value.clone())].into()))?;
                 write!(
                     f,
                     "Each new pod on this volume needs that affinity, and can start once the pods \

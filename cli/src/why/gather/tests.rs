@@ -26,7 +26,7 @@ fn answer(sources: &[Source]) -> anyhow::Result<(Vec<String>, String)> {
     let causes = report.stuck.iter().flat_map(|(id, diagnosis)| {
         diagnosis.causes.iter().map(move |it| {
             let id = id.as_ref().map_or("input".into(), ToString::to_string);
-            let variant = it.variant.map_or("", |variant| variant.id);
+            let variant = it.variant_id().unwrap_or_default();
             format!("{id} {}/{variant} {:?}", it.cause.id, it.confidence())
         })
     });

@@ -150,7 +150,7 @@ fn a_refused_retry_leads_to_the_pod_that_has_the_first_call() {
         let diagnosis = &report.diagnoses[0];
         let says = |words| diagnosis.fix.iter().any(|fix| fix.text.contains(words));
         assert_eq!(
-            (diagnosis.cause, says("pod on the node"), says("controller pod")),
+            (diagnosis.cause, says("pod on the node"), says("driver's controller")),
             ("csi-operation-in-progress", is_on_a_node, !is_on_a_node),
             "{call}"
         );

@@ -22,6 +22,8 @@ const SUITES: &[&[Test]] = &[
     certificates::TESTS,
     ownership::TESTS,
     fixes::TESTS,
+    plugin::steps::TESTS,
+    plugin::runbook::TESTS,
     plugin::why::TESTS,
     sidecar::findings::TESTS,
     plugin::commands::TESTS,

@@ -2,4 +2,7 @@
 
 pub(crate) mod ask;
 pub(crate) mod commands;
+pub(crate) mod incident;
+pub(crate) mod runbook;
+pub(crate) mod steps;
 pub(crate) mod why;

@@ -10,6 +10,7 @@ use mountguard_lab::{api, lab};
 use mountguard_lab_driver::{Effect, Step};
 
 use crate::plugin::ask::ask;
+use crate::plugin::incident::{diagnosed, run_fix};
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
 
 crate::harness::tests! {
@@ -108,12 +109,18 @@ fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
     space.try_create(&unplaced("second", "data")).rejection();
 
     let notes = sh(&format!("helm -n {NAMESPACE} get notes mountguard"));
-    sh(notes.lines().find(|line| line.contains("create rolebinding")).unwrap());
+    let switch = notes.lines().find(|line| line.contains("create rolebinding")).unwrap().trim();
+    let diagnosis =
+        diagnosed(&space, "db", "csi-driver-not-registered/sidecar-down", "localhost/absent:1");
+    assert_eq!(diagnosis["fix"][0]["command"], switch);
+    sh(switch);
     // A sync puts back all that the chart has, and leaves the switch.
     set_chart("--set sidecar.image=localhost/absent:1");
     install::await_injection(None);
     space.create(&unplaced("second", "data"));
-    sh("kubectl delete pods -A -l mountguard.io/sidecar --field-selector status.phase=Pending");
+    let pending = "-A -l mountguard.io/sidecar --field-selector status.phase=Pending";
+    assert!(sh(&format!("kubectl delete pods {pending} --dry-run=server")).contains("node-"));
+    run_fix(&diagnosis, 1);
     space.await_ready("db");
     let missing = ask("status")["missing_sidecars"].take();
     let unguarded = install::driver_pod(Some("node-1"));

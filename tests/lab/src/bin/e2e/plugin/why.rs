@@ -1,13 +1,10 @@
 //! Each cause is provoked, and then `why` must name it.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use mountguard_cluster::{Client, Index};
 use mountguard_diagnosis::diagnose;
 use mountguard_lab::api;
 use mountguard_lab::objects::{Object, disk, pod, workload};
-use mountguard_lab::paper::PaperNode;
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
@@ -16,69 +13,18 @@ use mountguard_model::{Kind, ObjectRef};
 use serde_json::{Value, json};
 
 use super::ask::{as_tenant, ask};
+use super::incident::{diagnosed, machine, run_fix, unguarded, user};
 use crate::shared::installed;
 
 crate::harness::tests! {
     Kubelets: a_slow_walk_stands_out_on_the_timeline,
     Kubelets: a_holder_that_runs_then_terminates_then_leaves_its_attachment,
     Kubelets: a_rollout_finishes_with_the_fix,
- Kubelets: an_index_that_watches_feed_gives_the_same_answer,
-    Kubelets: a_holder_on_a_dead_node,
+    Kubelets: an_index_that_watches_feed_gives_the_same_answer,
     Kubelets: a_missing_machine_is_not_a_missing_volume,
     Kubelets: each_of_several_stuck_pods_gets_its_own_cause,
     Kubelets: a_running_pod_on_the_wrong_disk,
     Kubelets: a_rejected_pod_is_explained_on_its_workload,
-}
-
-/// Each question costs the lab a process and some twenty lists.
-const BETWEEN_QUESTIONS: Duration = Duration::from_millis(700);
-
-fn user(name: &str, node: &str) -> Object {
-    pod(name).claiming("data").pinned(node)
-}
-
-/// A namespace with the claim `data`, where no webhook keeps pods from colliding.
-fn unguarded() -> Space {
-    drop(installed());
-    let space = Space::unguarded();
-    space.create(&disk("data"));
-    space
-}
-
-/// Waits until the first diagnosis has this `cause` or `cause/variant`, and these words as evidence.
-#[track_caller]
-fn diagnosed(space: &Space, object: &str, expected: &str, words: &str) -> Value {
-    let (cause, variant) = expected.split_once('/').map_or((expected, None), |(a, b)| (a, Some(b)));
-    let mut last = Value::Null;
-    eventually(&format!("{object} to be {expected}, with {words:?}"), || {
-        let first = ask(&format!("why -n {} {object}", space.name))["diagnoses"][0].clone();
-        let is_cause = first["cause"] == cause && first["variant"] == json!(variant);
-        if is_cause && first["evidence"].to_string().contains(words) {
-            return Some(first);
-        }
-        // On the way it may be unsure, but never sure and wrong.
-        assert!(first["cause"] == cause || first["confidence"] != "high", "{first:#}");
-        if first["evidence"] != last {
-            last = first["evidence"].clone();
-            eprintln!("{object} is {} so far: {last}", first["cause"]);
-        }
-        std::thread::sleep(BETWEEN_QUESTIONS);
-        None
-    })
-}
-
-fn run_fix(diagnosis: &Value, step: usize) {
-    sh(diagnosis["fix"][step]["command"].as_str().unwrap());
-}
-
-/// A node whose kubelet has stopped reporting, if it is not ready. Disks can be attached to it.
-fn machine(is_ready: bool) -> PaperNode {
-    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "Unknown" }});
-    PaperNode::with(json!({
-        "metadata": {"annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}},
-        "spec": {"providerID": "aws:///lab-a/i-0new"},
-        "status": {"conditions": [ready]},
-    }))
 }
 
 fn a_slow_walk_stands_out_on_the_timeline() {
@@ -163,25 +109,13 @@ fn an_index_that_watches_feed_gives_the_same_answer() {
     until("the plugin's answer from the watches", || {
         causes().first().is_some_and(|it| {
             let evidence = it.evidence.iter().map(ToString::to_string).collect::<Vec<_>>();
-            json!([it.cause.id, it.variant.map(|it| it.id), evidence, it.fix])
+            json!([it.cause.id, it.variant_id(), evidence, it.fix])
                 == json!([said["cause"], said["variant"], said["evidence"], said["fix"]])
         })
     });
     space.stop("db");
     space.await_ready("second");
     until("the cause to clear", || causes().is_empty());
-}
-
-fn a_holder_on_a_dead_node() {
-    let (space, machine) = (unguarded(), machine(false));
-    space.volume("data");
-    space.create(&pod("db").claiming("data").on(&machine.name));
-    space.event("SuccessfulAttachVolume", "succeeded");
-    space.create(&user("second", "node-2"));
-    let diagnosis = diagnosed(&space, "second", "multi-attach/dead-node", "Multi-Attach");
-    let taint = &diagnosis["fix"][1];
-    assert!(taint["command"].as_str().unwrap().contains(&machine.name));
-    assert!(taint["precondition"].as_str().unwrap().contains("powered off"));
 }
 
 fn a_missing_machine_is_not_a_missing_volume() {
@@ -262,7 +196,12 @@ fn a_running_pod_on_the_wrong_disk() {
         Effect::WrongDisk { claim: format!("{}/owned", space.name) },
     );
     space.start(&user("victim", "node-2"));
-    diagnosed(&space, "victim", "wrong-device", &space.volume_id("owned"));
+    for side in ["victim", "owner"] {
+        let diagnosis =
+            diagnosed(&space, side, "wrong-device", "so pod/victim may be writing to it");
+        let stop = format!("kubectl cordon node-2 && kubectl -n {} delete pod victim", space.name);
+        assert_eq!(diagnosis["fix"][0]["command"], stop);
+    }
     // With no name it is found too, although it runs.
     let all = ask(&format!("why -n {}", space.name));
     let victim = api::items(&all["diagnoses"]).iter().find(|it| it["object"] == "pod/victim");

@@ -1,13 +1,16 @@
-//! Which of a pod's labels its successors will have too.
+//! Which of a pod's labels its successors will have too, and the rule that follows them.
 //!
 //! Any controller or pipeline may add labels, so no list of keys would do. They are told by the words
 //! in their keys, and by their values.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use mountguard_model::Text;
+use serde_json::json;
 
-use crate::consumer::Consumer;
+use crate::fields::Text;
+use crate::maps::Labels;
+use crate::selector::HOSTNAME;
 
 /// A StatefulSet's pod is told apart by its name alone.
 const POD_NAME: &str = "statefulset.kubernetes.io/pod-name";
@@ -48,15 +51,43 @@ const ROLES: [&str; 10] = [
     "active",
 ];
 
-pub(super) fn lasting_labels(pod: &Consumer) -> BTreeMap<Text, Text> {
-    let is_member = pod.labels.get(POD_NAME).is_some();
-    let lasts = |(key, value): &(&str, &str)| {
-        if is_member { *key == POD_NAME } else { !is_fleeting(key, value, pod) }
-    };
-    pod.labels.iter().filter(lasts).map(|(key, value)| (key.into(), value.into())).collect()
+/// A rule that sends a pod to another's node. It prints as a line of YAML for the pod's spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Beside {
+    PodsWith(BTreeMap<Text, Text>),
+    Hostname(Text),
 }
 
-fn is_fleeting(key: &str, value: &str, pod: &Consumer) -> bool {
+impl fmt::Display for Beside {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hostname(name) => write!(f, "nodeSelector: {}", json!({ HOSTNAME: name })),
+            Self::PodsWith(labels) => {
+                let term =
+                    json!({"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": labels}});
+                let required = json!({"requiredDuringSchedulingIgnoredDuringExecution": [term]});
+                write!(f, "affinity: {}", json!({ "podAffinity": required }))
+            }
+        }
+    }
+}
+
+impl Labels {
+    /// `replaced` names the pod's controller, if its workload makes a new one for each version.
+    pub fn lasting(&self, replaced: Option<&str>) -> BTreeMap<Text, Text> {
+        let is_member = self.get(POD_NAME).is_some();
+        let lasts = |&(key, value): &(&str, &str)| {
+            if is_member {
+                key == POD_NAME
+            } else {
+                !is_fleeting(key, value) && replaced != Some(value)
+            }
+        };
+        self.iter().filter(lasts).map(|(key, value)| (key.into(), value.into())).collect()
+    }
+}
+
+fn is_fleeting(key: &str, value: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
     let last_word = name.rsplit(['-', '_', '.']).next().unwrap_or_default();
     FLEETING_STEMS.iter().any(|stem| name.contains(stem))
@@ -64,7 +95,6 @@ fn is_fleeting(key: &str, value: &str, pod: &Consumer) -> bool {
         || FLEETING_STARTS.iter().any(|start| key.starts_with(start))
         || name.ends_with("role") && ROLES.contains(&value)
         || looks_generated(value)
-        || names_one_version(value, pod)
 }
 
 /// A hash, a UID or a time.
@@ -74,18 +104,9 @@ fn looks_generated(value: &str) -> bool {
         && value.bytes().filter(u8::is_ascii_digit).count() >= 2
 }
 
-/// The name of a controller that the workload replaces.
-fn names_one_version(value: &str, pod: &Consumer) -> bool {
-    let replaced = pod.controller.as_ref().filter(|it| Some(*it) != pod.workload().as_ref());
-    replaced.is_some_and(|it| it.name == value)
-}
-
 #[cfg(test)]
 mod tests {
-    use mountguard_fixtures::objects::pod;
-
     use super::*;
-    use crate::testing::consumer;
 
     #[test]
     #[rustfmt::skip]
@@ -106,9 +127,8 @@ mod tests {
             ("app.kubernetes.io/component", "primary"), ("cnpg.io/instanceName", "pg-1"), ("shard", "3"),
             ("role", "worker"), ("stage", "prod"), ("liquid", "yes"),
         ];
-        let holder = pod("web").of("ReplicationController", "web-3");
-        let holder = fleeting.iter().chain(&lasting).fold(holder, |pod, (key, it)| pod.label(key, it));
-        let expected = lasting.map(|(key, value)| (Text::from(key), Text::from(value)));
-        assert_eq!(lasting_labels(&consumer(&holder)), expected.into());
+        let map = |pairs: &[(&str, &str)]| pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect::<BTreeMap<Text, Text>>();
+        let labels = Labels::from(map(&[&fleeting[..], &lasting].concat()));
+        assert_eq!(labels.lasting(Some("web-3")), map(&lasting));
     }
 }

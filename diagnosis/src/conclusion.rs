@@ -1,0 +1,139 @@
+//! Which clues win, and the fix for each.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use mountguard_model::Testimony;
+
+use crate::cause::{Advice, Cause, Variant};
+use crate::clues::{Clue, Clues, Ledger, MAX_QUOTES};
+use crate::evidence::Evidence;
+use crate::fix::{self, Fix};
+use crate::proof::Grounds;
+use crate::story::Story;
+use crate::strength::Strength;
+use crate::table::node::{HISTORY, UNKNOWN};
+use crate::words::count;
+
+/// A log can name any number of volumes.
+const MAX_STORIES_PER_CAUSE: usize = 8;
+
+/// One cause of an object's trouble, and what to do about it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Conclusion {
+    pub cause: &'static Cause,
+    pub variant: Option<&'static Variant>,
+    pub evidence: Vec<Evidence>,
+    /// The steps that apply.
+    pub fix: Vec<Fix>,
+    pub(crate) strength: Strength,
+    pub(crate) testimony: Option<Testimony>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    Low,
+    Medium,
+    High,
+}
+
+impl Conclusion {
+    pub fn advice(&self) -> &'static Advice {
+        self.variant.map_or(&self.cause.advice, |variant| &variant.advice)
+    }
+
+    pub fn variant_id(&self) -> Option<&'static str> {
+        self.variant?.id
+    }
+
+    pub fn confidence(&self) -> Confidence {
+        match self.strength {
+            Strength::Exact => Confidence::High,
+            Strength::Likely | Strength::Vague => Confidence::Medium,
+            Strength::Faint | Strength::Bare => Confidence::Low,
+        }
+    }
+
+    /// Takes in one that differs only in its evidence, such as a full disk's error on each volume.
+    fn absorb(&mut self, other: &Self) -> bool {
+        let is_alike =
+            (self.cause, self.variant, &self.fix) == (other.cause, other.variant, &other.fix);
+        if is_alike {
+            let new = other.evidence.iter().filter(|it| !self.evidence.contains(it)).cloned();
+            let room = MAX_QUOTES.saturating_sub(self.evidence.len());
+            let is_quote = |it: &Evidence| matches!(it, Evidence::Quote { .. });
+            let (quotes, rest): (Vec<_>, Vec<_>) = new.partition(is_quote);
+            self.evidence.extend(quotes.into_iter().take(room).chain(rest));
+        }
+        is_alike
+    }
+}
+
+/// The best clue, then any other that is strong enough to be a second problem. Never empty.
+pub(crate) fn conclude(mut clues: Clues) -> Vec<Conclusion> {
+    let winners = winners(&mut clues);
+    let stories = winners.iter().counts_by(|(_, clue)| clue.cause.id);
+    let mut left = stories.clone();
+    let mut conclusions = Vec::<Conclusion>::new();
+    for (story, clue) in winners {
+        let (all, left) = (stories[clue.cause.id], left.entry(clue.cause.id).or_default());
+        if all - *left == MAX_STORIES_PER_CAUSE {
+            continue;
+        }
+        *left -= 1;
+        let is_last = all - *left == MAX_STORIES_PER_CAUSE && *left > 0;
+        let mut new = conclusion(&clues, &story, clue);
+        let rest = format!("the same on {}", count(*left, "more volume"));
+        new.evidence.extend(is_last.then_some(Evidence::Note(rest)));
+        if !conclusions.iter_mut().any(|earlier| earlier.absorb(&new)) {
+            conclusions.push(new);
+        }
+    }
+    conclusions
+}
+
+fn winners(clues: &mut Clues) -> Vec<(Story, Clue)> {
+    let strongest_first = |ledger: Ledger| {
+        let all = ledger.into_iter().map(|((story, _), clue)| (story, clue));
+        all.sorted_by_key(|(_, clue)| Reverse(clue.strength)).collect_vec()
+    };
+    let mut current = strongest_first(std::mem::take(&mut clues.current));
+    if current.is_empty() {
+        let past = strongest_first(std::mem::take(&mut clues.history)).into_iter().next();
+        return vec![past.map_or_else(nothing_known, |(story, clue)| {
+            let strength = clue.strength.min(Strength::Faint);
+            (
+                story,
+                Clue { strength, variant: (*clue.cause != UNKNOWN).then_some(&HISTORY), ..clue },
+            )
+        })];
+    }
+    let sure = current.iter().take_while(|(_, clue)| clue.strength >= Strength::Likely).count();
+    current.truncate(sure.max(1));
+    // A clue whose volume could not be told adds nothing to one whose volume could.
+    let told = current.iter().filter(|(story, _)| matches!(story, Story::Claim(_)));
+    let told: HashSet<_> = told.map(|(_, clue)| (clue.cause.id, clue.strength as u8)).collect();
+    current.retain(|(story, clue)| {
+        *story != Story::Whole || !told.contains(&(clue.cause.id, clue.strength as u8))
+    });
+    current
+}
+
+fn nothing_known() -> (Story, Clue) {
+    let mut clue = Clue::new(&UNKNOWN, Strength::Bare);
+    clue.say("no message names a problem with a volume".to_owned());
+    (Story::Whole, clue)
+}
+
+fn conclusion(clues: &Clues, story: &Story, clue: Clue) -> Conclusion {
+    let Clue { cause, variant, strength, evidence, testimony, mut facts, mentions } = clue;
+    for more in clues.stories.get(story).into_iter().chain([&clues.facts, &mentions]) {
+        facts.offer_all(more);
+    }
+    let grounds =
+        Grounds { index: clues.index, facts: &facts, strength, testimony: testimony.as_ref() };
+    let fix = fix::fill(variant.map_or(&cause.advice, |it| &it.advice).fix, &grounds);
+    Conclusion { cause, variant, evidence, fix, strength, testimony }
+}

@@ -1,0 +1,80 @@
+//! Looks for the proof that a destructive step needs.
+
+use mountguard_model::{DeletedNode, DestructiveRemedy, Harm, Kind, Kubelet, ObjectRef, Testimony};
+
+use crate::facts::{Fact, Facts};
+use crate::index::Index;
+use crate::strength::Strength;
+
+/// What a conclusion rests on.
+pub(crate) struct Grounds<'a> {
+    pub index: &'a Index,
+    pub facts: &'a Facts,
+    pub strength: Strength,
+    pub testimony: Option<&'a Testimony>,
+}
+
+impl Grounds<'_> {
+    /// `place` names the node that it would be done to.
+    pub(crate) fn prove(&self, harm: Harm, place: Fact) -> Option<DestructiveRemedy> {
+        let Self { index, facts, strength, .. } = *self;
+        let node = || index.nodes.get(facts.get(place)?);
+        let deleted = || deleted_node(index, facts.get(place)?);
+        let testimony = || self.testimony.cloned();
+        let volume = || facts.get(Fact::Volume).unwrap_or_default();
+        let named = |kind, namespace, name| {
+            Some(ObjectRef::new(kind, facts.get(namespace)?, facts.get(name)?))
+        };
+        match harm {
+            _ if strength < Strength::Likely => None,
+            Harm::TaintOutOfService => DestructiveRemedy::taint_out_of_service(node()?),
+            Harm::DeleteNode => DestructiveRemedy::delete_node(node()?),
+            _ if strength < Strength::Exact => None,
+            Harm::Drain => DestructiveRemedy::drain(node()?, testimony()),
+            Harm::ForceDeletePod => {
+                let holder = named(Kind::Pod, Fact::HolderNamespace, Fact::Holder)?;
+                DestructiveRemedy::force_delete(index.pod(&holder)?, deleted()?)
+            }
+            Harm::Detach => DestructiveRemedy::detach(
+                index.attachment(volume(), facts.get(place)?)?,
+                deleted()?,
+            ),
+            Harm::Fence => {
+                let is_alive = |node: &&str| {
+                    index.nodes.get(*node).is_some_and(|it| it.kubelet() != Kubelet::Silent)
+                };
+                let claim = named(Kind::PersistentVolumeClaim, Fact::Namespace, Fact::Claim);
+                let users =
+                    claim.iter().flat_map(|it| index.users_of(it)).filter_map(|pod| pod.node());
+                let attached = index.attachments_of(volume()).map(|it| it.spec.node_name.as_str());
+                let mut others =
+                    attached.chain(users).filter(|it| Some(*it) != facts.get(Fact::Node));
+                let lock = testimony().filter(|_| others.find(is_alive).is_none())?;
+                Some(DestructiveRemedy::fence(volume(), lock))
+            }
+            Harm::RepairFileSystem => {
+                Some(DestructiveRemedy::repair_file_system(volume(), testimony()?))
+            }
+            Harm::DeleteClaim => {
+                let claim = named(Kind::PersistentVolumeClaim, Fact::Namespace, Fact::Claim)?;
+                Some(DestructiveRemedy::delete_claim(&index.claim(&claim)?.metadata, testimony()?))
+            }
+        }
+    }
+}
+
+/// A dump may just have left a node out, so there it takes an event that says so.
+pub(crate) fn deleted_node<'a>(index: &Index, name: &'a str) -> Option<DeletedNode<'a>> {
+    let events = index.messages_on(&ObjectRef::new(Kind::Node, "", name), "");
+    let says = |reasons: &[&str]| {
+        let said = events
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| reasons.iter().any(|reason| it.text.contains(reason)));
+        said.map(|(line, it)| (it.moment().map(|it| it.time), line)).max()
+    };
+    let was_removed =
+        says(&["RemovingNode", "DeletingNode"]) > says(&["RegisteredNode", "NodeReady"]);
+    let is_gone = was_removed || index.absence(Kind::Node) == Some(Strength::Exact);
+    (is_gone && !index.nodes.contains_key(name)).then_some(DeletedNode(name))
+}
