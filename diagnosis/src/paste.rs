@@ -183,8 +183,11 @@ impl Pastes {
         let mut pod = None;
         for (subject, message) in loose {
             let own = assigned(message);
-            pod = own.clone().or(pod);
-            *subject = if LOG.is_match(&message.text) { own } else { pod.clone() };
+            if own.is_some() {
+                // Only `describe` keeps a pod's events together.
+                pod = own.clone().filter(|_| message.text.starts_with("Normal Scheduled"));
+            }
+            *subject = own.or_else(|| pod.clone().filter(|_| !LOG.is_match(&message.text)));
         }
     }
 
