@@ -32,6 +32,8 @@ pub struct Report {
     pub healthy: Vec<(ObjectRef, Diagnosis)>,
     /// How many pods and claims wait, but are too young to be called stuck.
     pub too_young: usize,
+    /// What files have errors about, but do not contain. It was taken to be gone.
+    pub left_out: Vec<ObjectRef>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,13 +54,11 @@ impl Scope {
     pub fn subjects(&self, index: &Index) -> BTreeSet<ObjectRef> {
         let known = index.pods.keys().chain(index.claims.keys()).chain(index.workloads.keys());
         let known = known.chain(index.messages.keys()).filter(|id| self.covers(id));
-        // Events outlive what they are about.
-        let is_gone =
-            |id: &ObjectRef| index.listed.contains(&id.kind) && !index.pasted.contains(id);
+        let gone = gone(index);
         let is_wanted = |id: &&ObjectRef| {
             let (pod, claim, workload) =
                 (index.pods.get(*id), index.claims.get(*id), index.workloads.get(*id));
-            if pod.is_none() && claim.is_none() && workload.is_none() && is_gone(id) {
+            if gone.contains(id) {
                 return false;
             }
             if !self.targets.is_empty() {
@@ -83,6 +83,33 @@ impl Scope {
         };
         known.filter(is_wanted).cloned().collect()
     }
+}
+
+/// Events outlive what they are about. A dump shows that only for the namespaces of which it has
+/// others of that kind.
+fn gone(index: &Index) -> HashSet<&ObjectRef> {
+    let stored = || index.pods.keys().chain(index.claims.keys()).chain(index.workloads.keys());
+    let dumped: HashSet<_> = stored().map(|id| (id.kind, &id.namespace)).collect();
+    let is_gone = |id: &&ObjectRef| {
+        let is_shown =
+            index.is_live || !id.kind.is_namespaced() || dumped.contains(&(id.kind, &id.namespace));
+        let is_there = index.pods.contains_key(*id)
+            || index.claims.contains_key(*id)
+            || index.workloads.contains_key(*id);
+        index.listed.contains(&id.kind) && is_shown && !is_there && !index.pasted.contains(*id)
+    };
+    index.messages.keys().filter(is_gone).collect()
+}
+
+/// Those that a dump has errors about, and may just have left out.
+fn left_out(index: &Index, scope: &Scope) -> Vec<ObjectRef> {
+    let has_an_error = |id: &&ObjectRef| {
+        let mut clues = Clues::new(index, None);
+        clues.read(None, &index.messages_on(id, ""));
+        !clues.current.is_empty()
+    };
+    let absent = gone(index).into_iter().filter(|id| id.kind.is_namespaced() && scope.covers(id));
+    absent.filter(has_an_error).cloned().sorted().collect()
 }
 
 /// A dump of a single pod is a question about that pod, even if it runs.
@@ -162,6 +189,8 @@ impl Report {
         };
         let too_young = fine.iter().filter(|(_, it)| it.is_too_young).count();
         let fine = fine.into_iter().filter_map(|(id, diagnosis)| Some((id?, diagnosis)));
-        Ok(Self { stuck, healthy: fine.filter(is_asked).collect(), too_young })
+        let is_about_files = !index.is_live && scope.targets.is_empty();
+        let left_out = if is_about_files { left_out(index, scope) } else { Vec::new() };
+        Ok(Self { stuck, healthy: fine.filter(is_asked).collect(), too_young, left_out })
     }
 }

@@ -50,7 +50,10 @@ pub(super) struct Healthy {
 }
 
 impl Answer {
-    pub(super) fn new(Report { stuck, healthy, too_young }: Report, unread: &[String]) -> Self {
+    pub(super) fn new(
+        Report { stuck, healthy, too_young, left_out }: Report,
+        unread: &[String],
+    ) -> Self {
         let subject = |id: Option<ObjectRef>| Subject {
             object: id.as_ref().map_or_else(|| "input".into(), ToString::to_string),
             namespace: id.map(|id| id.namespace).unwrap_or_default(),
@@ -73,11 +76,20 @@ impl Answer {
         }
         let healthy = healthy.into_iter().map(|(id, it)| (subject(Some(id)), it.timeline));
         let healthy = healthy.map(|(subject, timeline)| Healthy { subject, timeline });
-        let young = format!(
-            "passed over {} that may just be starting. Name one to see more",
-            count(too_young, "young object")
-        );
-        let unread = unread.iter().cloned().chain((too_young > 0).then_some(young)).collect();
+        let mut unread = unread.to_vec();
+        if too_young > 0 {
+            let young = count(too_young, "young object");
+            unread.push(format!(
+                "passed over {young} that may just be starting. Name one to see more"
+            ));
+        }
+        if let [first, rest @ ..] = &left_out[..] {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            unread.push(format!(
+                "passed over errors about {first}{more}: not in the input, so taken to be gone"
+            ));
+        }
         Self { diagnoses, healthy: healthy.collect(), unread }
     }
 }

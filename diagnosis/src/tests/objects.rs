@@ -293,3 +293,15 @@ fn a_pod_that_may_just_be_starting_is_counted() {
     let report = World::new().attached("b", true).with("Pod", "new", created).ask(None);
     assert_eq!((answers(&report), report.too_young), (String::new(), 1));
 }
+
+#[test]
+fn a_pod_that_a_dump_lacks_is_gone_only_beside_others_of_its_namespace() {
+    let beside = |namespace: &str| {
+        let other = json!({"metadata": {"namespace": namespace}, "status": {"phase": "Succeeded"}});
+        let world = World::new().event("Pod/new", "FailedMount", r#"secret "tls" not found"#);
+        let report = world.without("Pod", "new").with("Pod", "other", other).ask_dump();
+        (answers(&report), report.left_out.len())
+    };
+    assert_eq!(beside("bank"), ("pod/new secret-not-found".into(), 0));
+    assert_eq!(beside("shop"), (String::new(), 1));
+}
