@@ -156,7 +156,9 @@ impl Incident {
         let listed =
             Kind::all().filter(|kind| self.is_live || objects.iter().any(|it| it.kind() == *kind));
         listed.for_each(|kind| index.mark_listed(kind));
-        objects.iter().for_each(|object| index.apply(object.object()));
+        for object in objects {
+            index.apply(object.object());
+        }
         index
     }
 

@@ -17,12 +17,12 @@ pub(super) fn at(seconds: i64) -> Timestamp {
 
 pub(super) struct World {
     objects: Vec<Value>,
-    pub index: Index,
+    pub index: Box<Index>,
 }
 
 impl World {
     pub(super) fn new() -> Self {
-        let world = Self { objects: Vec::new(), index: Index::live() };
+        let world = Self { objects: Vec::new(), index: Box::new(Index::live()) };
         let csi = json!({"driver": "disk", "volumeHandle": "vol-1"});
         world
             .pod("new", "web-2", "b")
@@ -128,7 +128,7 @@ impl World {
         for object in self.objects.into_iter().map(Json).filter(|it| kinds.contains(&it.kind())) {
             self.index.apply(object.object());
         }
-        self.index
+        *self.index
     }
 
     /// As someone who may read only these kinds would see it live. `target` is `kind/name`.
