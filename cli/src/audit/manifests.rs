@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use anyhow::Context;
 use itertools::Itertools;
-use mountguard_model::{Kind, Object, ObjectRef, Reference};
+use mountguard_model::{AccessMode, Kind, Object, ObjectRef, Reference};
 use mountguard_policy::Controller;
 use serde_json::{Value, json};
 
@@ -71,6 +71,9 @@ impl Reader<'_> {
         if self.file.as_os_str() != source.name.as_str() {
             (self.file, self.repeats) = (Rc::new(source.name.clone().into()), HashMap::new());
         }
+        for claim in own_claims(&object) {
+            self.take(source, line, claim.clone())?;
+        }
         let kind = manifest::kind_of(&object);
         if let Some(metadata) = object["metadata"].as_object_mut()
             && let Some(prefix) = metadata.get("generateName").cloned()
@@ -100,6 +103,10 @@ impl Reader<'_> {
         *repeats += 1;
         let written = Written { origin, line, is_patch: false };
         match role {
+            Some(Role::Partial) if kind.is_some() && is_scrap(&object) => {
+                self.inventory.unjudged.add(Reason::Nameless, written.place());
+                Ok(())
+            }
             Some(role) if role == Role::Scale || !is_from_cluster || has_template(&object) => {
                 let key = (text(&object["kind"]).into(), text(&object["metadata"]["name"]).into());
                 self.drafts.entry(key).or_default().push(Draft { object, written, role });
@@ -144,7 +151,19 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn add(&mut self, mut object: Value, written: Written) -> anyhow::Result<()> {
+    /// A template whose actions are all quoted is valid YAML. It shows in the value that does not fit.
+    fn add(&mut self, object: Value, written: Written) -> anyhow::Result<()> {
+        let place = written.place();
+        match self.add_rendered(object, written) {
+            Err(error) if format!("{error:#}").contains("{{") => {
+                self.inventory.unjudged.add(Reason::Template, place);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn add_rendered(&mut self, mut object: Value, written: Written) -> anyhow::Result<()> {
         let kind = manifest::kind_of(&object);
         if let Some(metadata) = object["metadata"].as_object_mut()
             && kind.is_none_or(Kind::is_namespaced)
@@ -155,6 +174,11 @@ impl Reader<'_> {
         let Some(kind) = kind else { return self.add_custom(&object, written) };
         required::check(kind, &object)?;
         let object = manifest::parse(kind, object, UNNEEDED)?;
+        if let Object::Claim(claim) = &object
+            && claim.spec.access_modes.contains(&AccessMode::Unknown)
+        {
+            self.inventory.unjudged.add(Reason::UnknownMode, written.place());
+        }
         if !kind.is_namespaced() && object.metadata().uid.is_empty() {
             let id = object.metadata().id(kind);
             if !id.name.is_empty() && !self.global.insert(id.clone()) {
@@ -215,6 +239,18 @@ fn subject(object: &Value, namespace: &str) -> Subject {
 /// One with a volume that the rules guard.
 fn has_template(object: &Value) -> bool {
     !custom::templates(object).workloads.is_empty()
+}
+
+/// An OpenShift Template brings the claims that its workloads use.
+fn own_claims(object: &Value) -> impl Iterator<Item = &Value> {
+    let objects = object["objects"].as_array().filter(|_| object["kind"] == "Template");
+    objects.into_iter().flatten().filter(|it| it["kind"] == "PersistentVolumeClaim")
+}
+
+/// Values and a targeted patch have no name. Nor has a manifest that is cut after its head.
+fn is_scrap(object: &Value) -> bool {
+    let is_head = object["apiVersion"].is_string() && object["spec"].is_null();
+    object["metadata"]["name"].is_null() && !is_head && !has_template(object)
 }
 
 /// A patch leaves out fields that the API server insists on.

@@ -109,6 +109,32 @@ fn gives_the_webhooks_verdicts() {
 }
 
 #[test]
+fn what_cannot_be_judged_in_a_repository_costs_a_note() {
+    for (text, note) in [
+        ("kind: StatefulSet\nmetadata: {labels: {}}\nimage: db", "has no name"),
+        ("apiVersion: batch/v1\nkind: Job\nspec: {parallelism: 2}", "has no name"),
+        ("kind: Job\nmetadata: {name: a}\nspec: {parallelism: '{{ n }}'}", "skipped templates"),
+        (&claim("ReadWriteSome"), "what an access mode means in: in:1"),
+    ] {
+        let found = findings("", &[text.into()]);
+        assert!(found.contains(note), "{found}\n{text}");
+    }
+    let head = Source::new("in", b"apiVersion: apps/v1\nkind: Deployment\nmetadata:\n").unwrap();
+    assert!(manifests::read(&[head], None).is_err());
+}
+
+#[test]
+fn an_openshift_template_brings_its_own_claims() {
+    let template = format!(
+        "apiVersion: template.openshift.io/v1\nkind: Template\nmetadata: {{name: t}}\nobjects:\n\
+        - {{kind: PersistentVolumeClaim, metadata: {{name: data}}, spec: {{accessModes: [ReadWriteOnce], resources: {{requests: {{storage: '${{SIZE}}'}}}}}}}}\n\
+        - {{kind: Deployment, spec: {{replicas: 2, template: {{spec: {{containers: [], {VOLUMES}}}}}}}}}"
+    );
+    let found = findings("", &[template]);
+    assert!(found.starts_with("template/t ") && !found.contains("not found"), "{found}");
+}
+
+#[test]
 fn sdc_is_xvdc_only_on_a_xen_instance() {
     for (machine, expected) in
         [("r4.large", "node/a device-name-conflict"), ("r7g.metal", ""), ("", "")]

@@ -21,6 +21,12 @@ pub(super) enum Reason {
     PatchWithoutBase,
     #[strum(to_string = "did not render what these install. Pipe the rendered manifests in")]
     Unrendered,
+    #[strum(to_string = "skipped templates. Render them first, as `helm template` does")]
+    Template,
+    #[strum(to_string = "skipped what has no name, and looks like a patch or a chart's values")]
+    Nameless,
+    #[strum(to_string = "could not tell what an access mode means in")]
+    UnknownMode,
     #[strum(to_string = "judged the pods, but not the next rollout or run, of what was not read")]
     OnlyPods,
     #[strum(to_string = "skipped what is suspended or scaled to zero")]
