@@ -68,17 +68,31 @@ impl Source {
             Ok(text) => text,
             Err((line, gap)) => return take(*line, Piece::Gap(gap.clone(), "")),
         };
+        let (is_structured, mut is_read) = (files::is_structured(&self.name), false);
         parse::ahead(
             &split::parts(text),
             |&split::Part { ref role, text, line }, parsed| match role {
-                Role::Text if self.purpose != Purpose::Log => take(line, Piece::Text(text)),
-                Role::Text | Role::Log => take(line, Piece::Log(text)),
+                Role::Text | Role::Tail(_) if self.purpose == Purpose::Log => {
+                    take(line, Piece::Log(text))
+                }
+                Role::Tail(document) if is_read && (is_structured || document.goes_on) => {
+                    if let Some((within, gap)) = parse::mistake(document) {
+                        take(document.line + within - 1, Piece::Gap(gap, ""))?;
+                    }
+                    take(line, Piece::Text(text))
+                }
+                Role::Text | Role::Tail(_) => take(line, Piece::Text(text)),
+                Role::Log => take(line, Piece::Log(text)),
                 Role::Gap(gap) => take(line, Piece::Gap(gap.clone(), text)),
                 Role::Object(object) => match parse::objects(text, *object, parsed) {
                     Ok(objects) => {
+                        is_read = true;
                         objects.into_iter().try_for_each(|it| take(line, Piece::Object(it, text)))
                     }
-                    Err((within, gap)) => take(line + within - 1, Piece::Gap(gap, text)),
+                    Err((within, gap)) => {
+                        is_read = false;
+                        take(line + within - 1, Piece::Gap(gap, text))
+                    }
                 },
             },
         )

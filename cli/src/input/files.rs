@@ -116,6 +116,11 @@ pub(super) fn purpose(path: &Path) -> Purpose {
     }
 }
 
+/// Whether its name promises YAML or JSON, as opposed to a paste.
+pub(super) fn is_structured(name: &str) -> bool {
+    regex!(r"(?i)\.(?:ya?ml|json)$").is_match(name)
+}
+
 pub(super) fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".into() } else { path.display().to_string() }
 }

@@ -8,7 +8,7 @@ use regex::regex;
 use serde_json::Value;
 
 use super::gap::Gap;
-use super::split::{Object, Part, Role, Syntax};
+use super::split::{Document, Object, Part, Role, Syntax};
 use crate::manifest::{self, ParseError};
 
 const BATCH_BYTES: usize = 256 << 10;
@@ -65,10 +65,7 @@ pub(super) fn objects(
         Ok(value) => {
             flatten(value, object.kind, object.is_item, &mut objects).map_err(|it| (1, it))
         }
-        Err(_) if regex!(r"\{\{[^}\n]*\.(?:Values|Release|Chart)\.").is_match(text) => {
-            Err((1, Gap::Template))
-        }
-        Err(ParseError { line, reason }) => Err((line.max(1), Gap::Broken(reason))),
+        Err(error) => Err(gap(text, object, error)),
     };
     if object.is_at_cut {
         // The cut has a note of its own.
@@ -76,6 +73,19 @@ pub(super) fn objects(
         return Ok(objects);
     }
     outcome.map(|()| objects)
+}
+
+/// Why an object and its tail are not one document, with the line within that.
+pub(super) fn mistake(&Document { object, text, .. }: &Document) -> Option<(usize, Gap)> {
+    value(text, object, manifest::yaml).err().map(|error| gap(text, object, error))
+}
+
+fn gap(text: &str, object: Object, ParseError { line, reason }: ParseError) -> (usize, Gap) {
+    if object.has_actions || regex!(r"\{\{[^}\n]*\.(?:Values|Release|Chart)\.").is_match(text) {
+        (1, Gap::Template)
+    } else {
+        (line.clamp(1, text.lines().count().max(1)), Gap::Broken(reason))
+    }
 }
 
 fn value(

@@ -25,10 +25,21 @@ pub(super) struct Part<'a> {
 
 pub(super) enum Role<'a> {
     Text,
+    /// Text right after an object, with no divider between. It may be the rest of that object.
+    Tail(Document<'a>),
     /// A container's log, as `kubectl cluster-info dump` frames it.
     Log,
     Object(Object<'a>),
     Gap(Gap),
+}
+
+/// An object together with its tail.
+pub(super) struct Document<'a> {
+    pub object: Object<'a>,
+    pub text: &'a str,
+    pub line: usize,
+    /// The tail does not start as a person's note or a program's output would.
+    pub goes_on: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,10 +50,12 @@ pub(super) struct Object<'a> {
     pub is_item: bool,
     /// The dump breaks off here, perhaps in the middle of it.
     pub is_at_cut: bool,
+    /// It is a template if it does not parse.
+    pub has_actions: bool,
 }
 
 pub(super) fn parts(text: &str) -> Vec<Part<'_>> {
-    let mut splitter = Splitter { text, parts: Vec::new(), done: 0, line: 1 };
+    let mut splitter = Splitter { text, parts: Vec::new(), done: 0, line: 1, last: 0..0 };
     // A map that is no manifest may be a caption above one, as `manifest:` is. Only its children
     // are looked at: deeper down, a manifest is an example or a script's input.
     let (mut at, mut caption_end, mut caption_indent) = (0, 0, 0);
@@ -72,7 +85,12 @@ pub(super) fn parts(text: &str) -> Vec<Part<'_>> {
             len
         } else {
             let line = line();
-            if is_divider(line) {
+            if line.starts_with("--- ") && brackets::block(&rest[4..]).is_some() {
+                // A document may start on the line of its mark.
+                splitter.skip(at..at + 4);
+                at += 4;
+                continue;
+            } else if is_divider(line) {
                 splitter.skip(at..at + line.len());
             } else if regex!(r#"\A\s*"kind": "[A-Za-z]*List""#).is_match(line) {
                 splitter.take_fragment(at, indent_of(line));
@@ -89,7 +107,7 @@ pub(super) fn parts(text: &str) -> Vec<Part<'_>> {
 fn is_divider(line: &str) -> bool {
     pattern!(
         r"\A[ \t]*(?:(?:```|~~~)[`~]*[\w-]*|\{(?:code|noformat|quote)[^}]*\}|</?(?:pre|code)>",
-        r"|(?:---|\.\.\.)(?:[ \t]+#.*)?",
+        r"|(?:---(?: +[!&]\S+)?|\.\.\.)(?:[ \t]*#.*)?",
         r"|(?:\(\S+\) )?(?:PS [^>\n]*>|[A-Z]:\\[^>\n]*>|\[[^\]\n]*\] ?[$#]|[\w.-]+@[^$#%\n]*[$#%]|[\w.~/-]* ?[$%❯➜>]|\+)",
         r" *(?:sudo )?(?:(?:kubectl|oc|k|helm|kustomize|cat|type|journalctl|microk8s|k3s)(?-u:\b).*)?",
         r"|(?:kubectl|oc) (?:get|describe|logs|events|-).*)\s*\z",
@@ -120,6 +138,8 @@ struct Splitter<'a> {
     done: usize,
     /// The line at `done`.
     line: usize,
+    /// Where the last part is.
+    last: Range<usize>,
 }
 
 impl<'a> Splitter<'a> {
@@ -155,15 +175,12 @@ impl<'a> Splitter<'a> {
             syntax == Syntax::Yaml
                 && (block.items.is_empty() || regex!(r"[:\[,-] *&[\w-]+\s").is_match(text))
         };
-        if block.is_template {
-            self.push(Role::Gap(Gap::Template), whole);
-        } else if block.is_cut_short() || block.is_list() && !is_one_piece() {
+        if block.is_cut_short() || block.is_list() && !is_one_piece() {
             self.take_items(at, block);
         } else {
-            self.push(
-                Role::Object(Object { syntax, kind: None, is_item, is_at_cut: false }),
-                whole,
-            );
+            let has_actions = block.has_action_in(&(0..block.len));
+            let object = Object { syntax, kind: None, is_item, is_at_cut: false, has_actions };
+            self.push(Role::Object(object), whole);
         }
         true
     }
@@ -176,7 +193,8 @@ impl<'a> Splitter<'a> {
         for item in items {
             let is_at_cut = is_cut_short && !list.is_unclosed && item.end == list.len;
             self.skip(self.done..at + item.start);
-            let object = Object { syntax, kind, is_item: true, is_at_cut };
+            let has_actions = list.has_action_in(item);
+            let object = Object { syntax, kind, is_item: true, is_at_cut, has_actions };
             self.push(Role::Object(object), at + item.start..at + item.end);
         }
         let head = at..at + items.first().map_or(0, |item| item.start);
@@ -208,17 +226,31 @@ impl<'a> Splitter<'a> {
     fn push(&mut self, role: Role<'a>, range: Range<usize>) {
         self.skip(range.start..range.start);
         self.parts.push(Part { role, text: &self.text[range.clone()], line: self.line });
-        self.skip(range);
+        self.skip(range.clone());
+        self.last = range;
     }
 
     /// Ends the run of text before this range, and passes over the range.
     fn skip(&mut self, range: Range<usize>) {
         let before = &self.text[self.done..range.start];
         if has_words(before) {
-            self.parts.push(Part { role: Role::Text, text: before, line: self.line });
+            let role = self.document(range.start).map_or(Role::Text, Role::Tail);
+            self.parts.push(Part { role, text: before, line: self.line });
         }
         self.line += self.text[self.done..range.end].bytes().filter(|it| *it == b'\n').count();
         self.done = range.end;
+    }
+
+    /// The last object and the text from there to this offset, if nothing parts them.
+    fn document(&self, end: usize) -> Option<Document<'a>> {
+        let last = self.parts.last().filter(|_| self.last.end == self.done)?;
+        let Role::Object(object) = last.role else { return None };
+        let is_content = |line: &&str| !matches!(line.trim().as_bytes(), [] | [b'#', ..]);
+        let first = self.text[self.done..end].lines().find(is_content)?;
+        let is_inner = indent_of(first) > indent_of(last.text)
+            && first.trim_start().starts_with(char::is_lowercase);
+        let goes_on = is_inner || regex!(r"\A(?:<{7}|={7}\z|>{7})").is_match(first);
+        Some(Document { object, text: &self.text[self.last.start..end], line: last.line, goes_on })
     }
 }
 

@@ -206,6 +206,47 @@ fn a_manifest_that_cannot_be_read_is_an_error_with_its_file_and_line() {
 }
 
 #[test]
+fn a_manifest_is_not_judged_by_the_half_above_its_mistake() {
+    let outcome =
+        |name, text: &str| strictly(Source::new(name, text.as_bytes()).map(|it| vec![it]));
+    let head = format!("{POD}spec:\n  nodeName: a\n");
+    for (name, text, start) in [
+        ("in", format!("{head}  hostPID:true\n"), "in:7: "),
+        ("in", format!("{head}  volu"), "in:7: "),
+        ("in", format!("{head}\n<<<<<<< ours\n  volumes: []\n=======\n>>>>>>> theirs\n"), "in:8: "),
+        ("a.yml", format!("{head}\nAsk Ann\n  volumes: []\n---\n{POD}"), "a.yml:8: "),
+        ("a.json", format!("{JSON}\n\"spec\": 1}}"), "a.json:2: "),
+        ("in", list(&format!("{ITEM}  spec\n{ITEM}")), "in:6: "),
+        ("in", list(&format!("{ITEM}  spec\n")), "in:6: "),
+    ] {
+        let error = outcome(name, &text).unwrap_err();
+        assert!(error.starts_with(start), "{error}\n{text}");
+    }
+    for (name, text, notes) in [
+        ("a.yaml", format!("{head}# The end\n"), 0),
+        ("a.yaml", format!("{head}--- !!map\n{head}---# next\n{head}"), 0),
+        ("a.yaml", format!("{head}---\nAsk Ann\n"), 1),
+        ("a.txt", format!("{head}\nAsk Ann\n{EVENT}"), 1),
+    ] {
+        assert_eq!(outcome(name, &text).map(|it| it.len()), Ok(notes), "{text}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn only_what_does_not_parse_is_a_template() {
+    let folded = "  annotations:\n    see: here\n      {{ $labels.pod }}\n";
+    check(&[
+        (format!("{POD}{folded}"), "Pod/a@1"),
+        (format!("{POD}data:\n  a: &a |\n    {{{{ .Name }}}}\n  b:\n    |\n    {{{{ end }}}}\n"), "Pod/a@1"),
+        (list(&format!("{ITEM}{}{ITEM}", prefixed("  ", folded))), "Pod/a@3 Pod/a@9"),
+        (list(&format!("{}{ITEM}- kind: [\n", ITEM.replace(": a", ": {{ a }}"))), "Template@3 Pod/a@6 Broken@9"),
+        (POD.replace("name: a", "name: # why\n    a"), "Pod/a@1"),
+        (format!("{POD}--- {JSON}\n"), "Pod/a@1 Pod/a@5"),
+    ]);
+}
+
+#[test]
 fn reads_a_folder_notes_what_it_skips_and_refuses_too_much() {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| {

@@ -35,12 +35,18 @@ pub(super) struct Block<'a> {
     pub shape: Shape,
     /// A bracket is still open at its end.
     pub is_unclosed: bool,
-    pub is_template: bool,
+    /// The lines that start as a template's actions do, in order. So may a line of a folded string.
+    pub actions: Vec<usize>,
 }
 
 impl<'a> Block<'a> {
     pub(super) fn has(&self, key: &str) -> bool {
         self.keys.contains(key)
+    }
+
+    pub(super) fn has_action_in(&self, range: &Range<usize>) -> bool {
+        let next = self.actions.partition_point(|at| *at < range.start);
+        self.actions.get(next).is_some_and(|at| range.contains(at))
     }
 
     /// A chart, its values and a log may each have one of a manifest's keys, but not two. What is

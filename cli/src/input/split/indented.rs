@@ -111,6 +111,7 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
     let (mut field, mut list) = ("", None);
     // The column of the last key or dash, and whether that line has more of its value below.
     let (mut parent, mut is_open) = (0, false);
+    let mut lacks_value = false;
     let (mut end, mut is_after_blank, mut is_first_child) = (0, false, false);
     for raw in text.split_inclusive('\n') {
         let start = end;
@@ -132,11 +133,13 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
         let is_own = line.column == block.indent && (start == 0 || !line.is_item());
         let is_listed = line.is_item() && (is_first_child || list == Some(line.indent));
         if is_own && line.is_field_of(&block, is_after_blank, below) {
-            field = line.name();
             // A chart may repeat `metadata`, but this is the next document.
-            if !block.keys.insert(field) && (field == "items" || !line.value.is_empty()) {
+            if !block.keys.insert(line.name()) && (line.name() == "items" || !line.value.is_empty())
+            {
                 break;
             }
+            extend(&mut block, field, start);
+            field = line.name();
             if field == "kind" {
                 block.kind = Some(line.without_comment().trim_matches(['"', '\'']));
             }
@@ -144,11 +147,12 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
         } else if line.indent > block.indent || line.indent == block.indent && is_listed {
             if is_listed {
                 list = Some(line.indent);
+                // An item reaches to the next, so that a bad last line is not lost between them.
+                extend(&mut block, field, start);
                 block.items.extend((field == "items").then_some(start..end));
             }
             is_first_child = false;
-            let is_value =
-                line.indent > parent && start == block.len && text[..start].ends_with(":\n");
+            let is_value = line.indent > parent && start == block.len && lacks_value;
             if !line.is_structure() && !is_value {
                 continue;
             }
@@ -159,8 +163,9 @@ pub(super) fn block(text: &str, is_divider: impl Fn(&str) -> bool) -> Option<Blo
                 break;
             }
         }
-        block.is_template |= line.is_template();
+        block.actions.extend(line.is_template().then_some(start));
         parent = if line.key.is_some() { line.column } else { line.indent };
+        lacks_value = line.key.is_some() && line.value.is_empty();
         (is_open, is_after_blank) = (line.is_open(), false);
         extend(&mut block, field, end);
     }
