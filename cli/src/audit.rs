@@ -1,5 +1,6 @@
 //! `audit`: predicts the webhook's verdicts by its own rules, before it is installed.
 
+mod catalogue;
 mod custom;
 mod devices;
 mod environment;
@@ -11,6 +12,7 @@ mod overlay;
 mod replay;
 mod required;
 mod stand_in;
+mod stray;
 mod subject;
 #[cfg(test)]
 mod tests;
@@ -125,7 +127,9 @@ fn audit(inventory: Inventory, webhook: &Webhook) -> anyhow::Result<Report> {
         unjudged,
         checked: HashSet::new(),
     };
-    environment::each(&definitions, |members| auditor.judge(members))?;
+    for members in environment::sort(&definitions, &mut auditor.unjudged)?.sets {
+        auditor.judge(&members);
+    }
     let Auditor { mut findings, unjudged, checked, .. } = auditor;
     findings.sort();
     findings.dedup();

@@ -1,77 +1,69 @@
 //! Sorts the definitions into sets that could be in one cluster together.
 //!
 //! Most inputs are one such set. Where an object is defined several times, each of those files gets a
-//! set of its own, with the nearest definition of every object that it is linked to through claims.
+//! set of its own, which grows from what the file defines, from workload to claim and back.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::ensure;
 use itertools::Itertools;
 
-use super::inventory::{Definition, Item};
+use super::catalogue::{self, Catalogue, Usage, Variant, Variants};
+use super::inventory::Definition;
 use super::origin::Origin;
 use super::subject::Subject;
+use super::unjudged::{Reason, Unjudged};
 
 /// Over all sets together, since an object may be in each of them.
-const MAX_PLACEMENTS: usize = 5_000_000;
+const MAX_STEPS: usize = 5_000_000;
+/// A claim that could be the overlay of more than these says nothing about any of them.
+const MAX_BASES: usize = 8;
 
+#[derive(Clone, Copy)]
 pub(super) struct Member<'a> {
     pub subject: &'a Subject,
-    pub item: &'a Item,
-    /// Its file and line, if it has other definitions.
-    pub source: Option<String>,
+    pub definition: &'a Definition,
+    pub is_repeated: bool,
 }
 
-/// The definitions of one object, each list sorted by origin.
-struct Variants<'a> {
-    whole: Vec<Variant<'a>>,
-    patched: Vec<Variant<'a>>,
+#[derive(Default)]
+pub(super) struct Environments<'a> {
+    pub sets: Vec<Vec<Member<'a>>>,
+    /// How many times an object was considered for a set.
+    pub steps: usize,
 }
 
-struct Variant<'a> {
-    definition: &'a Definition,
-    origin: &'a Origin,
-    claims: Vec<Subject>,
+struct Sorter<'a> {
+    catalogue: Catalogue<'a>,
+    usage: HashMap<&'a Subject, Usage<'a>>,
 }
 
-type Catalogue<'a> = BTreeMap<&'a Subject, Variants<'a>>;
-
-pub(super) fn each<'a>(
+pub(super) fn sort<'a>(
     definitions: &'a BTreeMap<Subject, Vec<Definition>>,
-    mut judge: impl FnMut(&[Member<'a>]),
-) -> anyhow::Result<()> {
+    unjudged: &mut Unjudged,
+) -> anyhow::Result<Environments<'a>> {
+    let mut found = Environments::default();
     let mut rest: BTreeSet<_> = definitions.keys().collect();
     let repeated = definitions.iter().filter(|(_, all)| all.len() > 1).map(|it| it.0).collect_vec();
     if !repeated.is_empty() {
-        let catalogue: Catalogue =
-            definitions.iter().map(|(subject, all)| (subject, Variants::new(all))).collect();
-        let (links, mut placements) = (links(&catalogue), 0);
+        let catalogue = catalogue::catalogue(definitions);
+        let links = links(&catalogue);
+        let sorter = Sorter { usage: catalogue::usage(&catalogue), catalogue };
         for start in repeated {
-            let group = take_linked(start, &links, &mut rest);
-            let variants = group.iter().map(|it| &catalogue[it]).filter(|it| it.are_several());
-            let origins: BTreeSet<_> =
-                variants.flat_map(Variants::all).map(|it| it.origin).collect();
-            placements += origins.len() * group.len();
-            ensure!(
-                placements <= MAX_PLACEMENTS,
-                "too many files define {start} or its like. Audit one environment at a time"
-            );
-            for origin in origins {
-                judge(&group.iter().filter_map(|it| member(it, origin, &catalogue)).collect_vec());
-            }
+            sorter.sort(&take_linked(start, &links, &mut rest), &mut found, unjudged)?;
         }
     }
-    let only =
-        |subject| Some(Member { subject, item: &definitions[subject].first()?.item, source: None });
-    judge(&rest.into_iter().filter_map(only).collect_vec());
-    Ok(())
+    let only = |subject| {
+        Some(Member { subject, definition: definitions[subject].first()?, is_repeated: false })
+    };
+    found.sets.push(rest.into_iter().filter_map(only).collect());
+    Ok(found)
 }
 
 /// From each claim to its users, and back.
-fn links<'a>(catalogue: &'a Catalogue) -> HashMap<&'a Subject, Vec<&'a Subject>> {
-    let uses = catalogue.iter().flat_map(|(user, variants)| {
-        variants.all().flat_map(|it| &it.claims).map(|claim| (*user, claim))
-    });
+fn links<'a>(catalogue: &Catalogue<'a>) -> HashMap<&'a Subject, Vec<&'a Subject>> {
+    let users = catalogue.values().flat_map(Variants::all);
+    let uses = users.flat_map(|user| user.claims.iter().map(|claim| (user.subject, *claim)));
     uses.flat_map(|(user, claim)| [(user, claim), (claim, user)]).into_group_map()
 }
 
@@ -90,51 +82,122 @@ fn take_linked<'a>(
     group
 }
 
-/// None if it belongs to another environment, which shows in its having a claim of its own there.
-fn member<'a>(
-    subject: &'a Subject,
-    from: &Origin,
-    catalogue: &Catalogue<'a>,
-) -> Option<Member<'a>> {
-    let variants = &catalogue[subject];
-    let Variant { definition, origin, claims } = variants.nearest(from)?;
-    let has_closer = |claim: &Variants| {
-        let (here, own) = (claim.nearest(from)?, claim.nearest(origin)?);
-        let is_closer = origin.closeness(own.origin) > origin.closeness(here.origin);
-        Some(is_closer && !here.definition.written.is_patch)
-    };
-    if claims.iter().filter_map(|claim| has_closer(catalogue.get(claim)?)).contains(&true) {
-        return None;
+impl Member<'_> {
+    /// Its file and line, if it has other definitions.
+    pub(super) fn source(&self) -> Option<String> {
+        self.is_repeated.then(|| self.definition.written.place())
     }
-    let source = variants.are_several().then(|| definition.written.place());
-    Some(Member { subject, item: &definition.item, source })
 }
 
-impl<'a> Variants<'a> {
-    fn new(definitions: &'a [Definition]) -> Self {
-        let variant = |definition: &'a Definition| Variant {
-            definition,
-            origin: &definition.written.origin,
-            claims: definition.item.claims(),
+impl<'a> Sorter<'a> {
+    fn sort(
+        &self,
+        group: &BTreeSet<&'a Subject>,
+        found: &mut Environments<'a>,
+        unjudged: &mut Unjudged,
+    ) -> anyhow::Result<()> {
+        let is_repeated = |it: &Variant| self.catalogue[it.subject].are_several();
+        let variants = group.iter().flat_map(|it| self.catalogue[it].all());
+        let files = variants.into_group_map_by(|it| (!is_repeated(it), it.origin));
+        let mut placed = HashSet::new();
+        // What is defined once needs a set of its own only if no other has taken it in.
+        for ((is_single, from), seeds) in files.into_iter().sorted_by_key(|it| it.0) {
+            if is_single && seeds.iter().all(|it| placed.contains(it.subject)) {
+                continue;
+            }
+            for base in self.choices(&seeds, unjudged) {
+                let set = self.grow(&seeds, from, base, &mut found.steps);
+                ensure!(
+                    found.steps <= MAX_STEPS,
+                    "too many files define {} or its like. Audit one environment at a time",
+                    seeds[0].subject
+                );
+                placed.extend(set.iter().map(|it| it.subject));
+                found.sets.push(set);
+            }
+        }
+        Ok(())
+    }
+
+    /// One for each set that a file gets: several if its claims could overlay several bases.
+    fn choices(&self, seeds: &[&Variant<'a>], unjudged: &mut Unjudged) -> Vec<Option<&'a Origin>> {
+        let mut choices = BTreeSet::new();
+        for seed in seeds {
+            let bases = self.bases(seed);
+            let is_unmet = |usage: &Usage<'a>| usage.users(seed.origin).next().is_none();
+            if bases.len() > MAX_BASES
+                || bases.is_empty() && self.usage.get(seed.subject).is_some_and(is_unmet)
+            {
+                unjudged.add(Reason::Unplaced, seed.definition.written.place());
+            } else if bases.len() > 1 {
+                choices.extend(bases);
+            }
+        }
+        choices.into_iter().map(Some).pad_using(1, |_| None).collect()
+    }
+
+    /// The definitions of a claim whose workloads this one may be meant for.
+    fn bases(&self, claim: &Variant<'a>) -> Vec<&'a Origin> {
+        match self.usage.get(claim.subject) {
+            None => Vec::new(),
+            Some(_) if claim.is_patch() => {
+                let base = self.catalogue[claim.subject].nearest_whole(claim.origin);
+                base.map(|it| it.origin).into_iter().collect()
+            }
+            Some(usage) => usage.bases(claim.origin).take(MAX_BASES + 1).collect(),
+        }
+    }
+
+    fn grow(
+        &self,
+        seeds: &[&Variant<'a>],
+        from: &'a Origin,
+        chosen: Option<&'a Origin>,
+        steps: &mut usize,
+    ) -> Vec<Member<'a>> {
+        let (mut seen, mut set) = (HashSet::new(), Vec::new());
+        let mut next = seeds.iter().map(|it| it.subject).collect_vec();
+        while let Some(subject) = next.pop() {
+            *steps += 1;
+            if !seen.insert(subject) {
+                continue;
+            }
+            let Some(variant) = self.variant(subject, from, chosen) else { continue };
+            next.extend(&variant.claims);
+            if let Some(usage) = self.usage.get(subject) {
+                let bases = self.bases(variant);
+                let base = bases.iter().find(|it| bases.len() == 1 || Some(**it) == chosen);
+                let origins = base.copied().into_iter().chain([variant.origin]).dedup();
+                next.extend(origins.flat_map(|origin| usage.users(origin)));
+            }
+            let is_repeated = self.catalogue[subject].are_several();
+            set.push(Member { subject, definition: variant.definition, is_repeated });
+        }
+        set.sort_by_key(|it| it.subject);
+        set
+    }
+
+    /// None if it belongs to another environment, which shows in its having a claim of its own there.
+    fn variant(
+        &self,
+        subject: &Subject,
+        from: &Origin,
+        chosen: Option<&Origin>,
+    ) -> Option<&Variant<'a>> {
+        let nearest = |subject: &Subject| {
+            let variants = &self.catalogue[subject];
+            let both = chosen.and_then(|it| variants.nearest_whole(it)).into_iter();
+            // The chosen base settles a tie, though not against a patch.
+            let both = variants.nearest(from).into_iter().chain(both);
+            both.max_by_key(|it| (from.closeness(it.origin), it.is_patch()))
         };
-        let sorted = definitions.iter().map(variant).sorted_by_key(|it| it.origin);
-        let (patched, whole) = sorted.partition(|it| it.definition.written.is_patch);
-        Self { whole, patched }
-    }
-
-    fn all(&self) -> impl Iterator<Item = &Variant<'a>> {
-        self.whole.iter().chain(&self.patched)
-    }
-
-    fn are_several(&self) -> bool {
-        self.whole.len() + self.patched.len() > 1
-    }
-
-    /// A patch holds only in its own folder, where it wins a tie.
-    fn nearest(&self, from: &Origin) -> Option<&Variant<'a>> {
-        let [whole, patched] =
-            [&self.whole, &self.patched].map(|all| from.neighbours(all, |it| it.origin));
-        let patched = patched.iter().filter(|it| it.origin.folder() == from.folder());
-        whole.iter().chain(patched).max_by_key(|it| from.closeness(it.origin))
+        let variant = nearest(subject)?;
+        let has_closer = |claim: &&Subject| {
+            let (here, own) = (nearest(claim)?, self.catalogue[claim].nearest(variant.origin)?);
+            let is_closer =
+                variant.origin.closeness(own.origin) > variant.origin.closeness(here.origin);
+            Some(is_closer && self.usage[claim].is_base(here.origin))
+        };
+        (!variant.claims.iter().filter_map(has_closer).contains(&true)).then_some(variant)
     }
 }

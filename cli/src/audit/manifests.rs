@@ -14,7 +14,7 @@ use super::inventory::{Custom, Inventory, Written};
 use super::origin::Origin;
 use super::subject::Subject;
 use super::unjudged::Reason;
-use super::{custom, overlay, required};
+use super::{custom, overlay, required, stray};
 use crate::input::{self, Source};
 use crate::manifest;
 
@@ -38,6 +38,12 @@ enum Role {
     Partial,
     /// The most replicas that an autoscaler gives its target, as a patch of that.
     Scale,
+}
+
+/// The whole definitions of one kind and name, each list sorted by origin.
+struct Bases<'a> {
+    all: Vec<&'a Draft>,
+    by_namespace: HashMap<&'a str, Vec<&'a Draft>>,
 }
 
 struct Reader<'a> {
@@ -117,21 +123,25 @@ impl Reader<'_> {
     }
 
     fn finish(&mut self, namesakes: Vec<Draft>) -> anyhow::Result<()> {
-        let (mut bases, patches): (Vec<_>, Vec<_>) =
+        let (whole, patches): (Vec<_>, Vec<_>) =
             namesakes.into_iter().partition(|draft| draft.role == Role::Whole);
-        let namespace = |it: &Draft| text(&it.object["metadata"]["namespace"]).to_owned();
-        bases.sort_by(|one, other| one.written.origin.cmp(&other.written.origin));
-        let mut finished = Vec::new();
-        let by_namespace = bases.iter().into_group_map_by(|base| namespace(base));
-        let all = bases.iter().collect_vec();
+        let (mut bases, diskless): (Vec<_>, Vec<_>) =
+            whole.into_iter().partition(|draft| has_template(&draft.object));
+        let (mut finished, mut independent) = (Vec::new(), Vec::new());
+        let candidates = Bases::new(&bases);
+        for draft in diskless {
+            match candidates.nearest(&draft).filter(|base| draft.may_patch(base)) {
+                Some(base) => {
+                    self.inventory.unjudged.add(Reason::AssumedPatch, draft.written.place());
+                    finished.push(patched(base, draft));
+                }
+                None => independent.push(draft),
+            }
+        }
+        bases.extend(independent);
+        let candidates = Bases::new(&bases);
         for patch in patches {
-            let candidates = match namespace(&patch).as_str() {
-                "" => Some(&all),
-                named => by_namespace.get(named).or(by_namespace.get("")),
-            };
-            let from = &patch.written.origin;
-            let near = from.neighbours(candidates.map_or(&[], |it| it), |it| &it.written.origin);
-            match near.iter().max_by_key(|base| from.closeness(&base.written.origin)) {
+            match candidates.nearest(&patch) {
                 Some(_) if patch.object["$patch"] == "delete" => {}
                 Some(base) => finished.push(patched(base, patch)),
                 None if patch.role == Role::Scale => {}
@@ -173,6 +183,9 @@ impl Reader<'_> {
         }
         let Some(kind) = kind else { return self.add_custom(&object, written) };
         required::check(kind, &object)?;
+        if stray::has_lost_volumes(kind, &object) {
+            self.inventory.unjudged.add(Reason::LostVolumes, subject(&object, self.namespace));
+        }
         let object = manifest::parse(kind, object, UNNEEDED)?;
         if let Object::Claim(claim) = &object
             && claim.spec.access_modes.contains(&AccessMode::Unknown)
@@ -212,6 +225,43 @@ impl Reader<'_> {
             self.inventory.add_custom(custom, workloads, written);
         }
         Ok(())
+    }
+}
+
+impl Draft {
+    fn namespace(&self) -> &str {
+        text(&self.object["metadata"]["namespace"])
+    }
+
+    fn volume_names(&self) -> impl Iterator<Item = &str> {
+        let lists = ["/spec/template/spec/volumes", "/spec/jobTemplate/spec/template/spec/volumes"];
+        let volumes = lists.into_iter().filter_map(|at| self.object.pointer(at)?.as_array());
+        volumes.flatten().map(|volume| text(&volume["name"]))
+    }
+
+    /// For one that looks whole, as a patch does that repeats the selector. It is not one if it
+    /// has its own take on a volume, such as an `emptyDir`, or was rendered into the same stream.
+    fn may_patch(&self, base: &Self) -> bool {
+        let own: HashSet<_> = self.volume_names().collect();
+        self.written.origin.file != base.written.origin.file
+            && !base.volume_names().any(|name| own.contains(name))
+    }
+}
+
+impl<'a> Bases<'a> {
+    fn new(drafts: &'a [Draft]) -> Self {
+        let all = drafts.iter().sorted_by_key(|it| &it.written.origin).collect_vec();
+        Self { by_namespace: all.iter().copied().into_group_map_by(|it| it.namespace()), all }
+    }
+
+    fn nearest(&self, patch: &Draft) -> Option<&'a Draft> {
+        let candidates = match patch.namespace() {
+            "" => &self.all,
+            named => self.by_namespace.get(named).or(self.by_namespace.get(""))?,
+        };
+        let from = &patch.written.origin;
+        let near = from.neighbours(candidates, |it| &it.written.origin);
+        near.iter().copied().max_by_key(|base| from.closeness(&base.written.origin))
     }
 }
 

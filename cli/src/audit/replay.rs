@@ -38,7 +38,7 @@ pub(super) struct Auditor<'a> {
 struct Replay<'a, 'b> {
     auditor: &'a mut Auditor<'b>,
     makers: BTreeMap<&'a Subject, &'a Maker>,
-    sources: HashMap<&'a Subject, &'a String>,
+    sources: HashMap<&'a Subject, String>,
     progress: HashMap<Subject, Progress>,
 }
 
@@ -52,14 +52,14 @@ struct Progress {
 impl Auditor<'_> {
     pub(super) fn judge(&mut self, members: &[Member]) {
         let (mut makers, mut pods) = (BTreeMap::new(), Vec::new());
-        for Member { subject, item, .. } in members {
-            match item {
+        for Member { subject, definition, .. } in members {
+            match &definition.item {
                 Item::Claim(claim) => self.cluster.apply(Object::Claim(claim.clone())),
                 Item::Maker(maker) => drop(makers.insert(*subject, maker)),
                 Item::Pod(pod) => pods.push(&**pod),
             }
         }
-        let sources = members.iter().filter_map(|it| Some((it.subject, it.source.as_ref()?)));
+        let sources = members.iter().filter_map(|it| Some((it.subject, it.source()?)));
         let (sources, progress) = (sources.collect(), HashMap::new());
         Replay { auditor: self, makers, sources, progress }.run(pods);
         self.cluster.forget_pods_and_claims();
@@ -278,7 +278,7 @@ impl<'a> Replay<'a, '_> {
     }
 
     fn source(&self, subject: &Subject) -> Option<String> {
-        self.sources.get(subject).copied().cloned()
+        self.sources.get(subject).cloned()
     }
 
     fn report(

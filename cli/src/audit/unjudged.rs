@@ -19,6 +19,16 @@ pub(super) enum Reason {
     UnknownKind,
     #[strum(to_string = "could not judge what looks like a patch, and has no base in the input")]
     PatchWithoutBase,
+    #[strum(
+        to_string = "assumed that these are patches, since they lack the volumes of a namesake"
+    )]
+    AssumedPatch,
+    #[strum(to_string = "could not tell which workloads use the claims at")]
+    Unplaced,
+    #[strum(
+        to_string = "could not judge volumes that are misplaced, or mounted but not listed, in"
+    )]
+    LostVolumes,
     #[strum(to_string = "did not render what these install. Pipe the rendered manifests in")]
     Unrendered,
     #[strum(to_string = "skipped templates. Render them first, as `helm template` does")]

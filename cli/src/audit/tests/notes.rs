@@ -18,6 +18,8 @@ fn a_clean_result_says_what_it_left_out() {
         (vec![custom("Thing", &format!("{{nodeSelector: ssd, {VOLUMES}}}"))], "the pod template of: thing/x in default"),
         (vec![custom("HelmRelease", "{chart: db}")], "rendered manifests in: in:1"),
         (vec!["kind: Deployment\nmetadata: {name: web}\nspec: {replicas: 2}".into()], "no base in the input: deployment/web in default"),
+        (vec![once(), format!("kind: Deployment\nmetadata: {{name: web}}\nspec: {{selector: {{}}, template: {{spec: {{}}, {VOLUMES}}}}}")], "not listed, in: deployment/web in default"),
+        (vec!["kind: Pod\nmetadata: {name: db}\nspec: {containers: [{name: db, volumeMounts: [{name: data, mountPath: /d}]}]}".into()], "not listed, in: pod/db in default"),
         (vec![class("a"), class("b")], "several definitions of: storageclass/c"),
         (vec![classed(), class("nfs.csi.k8s.io"), workload("Deployment", "web", "", "")], "no attach step, for: nfs.csi.k8s.io"),
         (vec![once(), bare("a"), bare("b")], "they would be rejected: pod/b in default"),
