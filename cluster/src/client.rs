@@ -73,7 +73,8 @@ impl Client {
         }
     }
 
-    /// Whether the API server answers at all. A busy one still does: `/livez` waits in no queue.
+    /// Whether the API server answers, and not with an error of its own, as when etcd is down. A
+    /// busy one still does: `/livez` waits in no queue.
     pub async fn ping(&self, patience: Duration) -> bool {
         let tries = async {
             // Twice, as the first may meet a connection that has just been closed.
@@ -81,8 +82,9 @@ impl Client {
                 let mut request = http::Request::new(Body::empty());
                 *request.uri_mut() = http::Uri::from_static("/livez");
                 if let Ok(answer) = self.kube.send(request).await {
+                    let is_alive = !answer.status().is_server_error();
                     // Read to its end, so that its connection is used again.
-                    return answer.into_body().collect_bytes().await.is_ok();
+                    return answer.into_body().collect_bytes().await.is_ok() && is_alive;
                 }
             }
             false

@@ -13,17 +13,16 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
-use tokio::sync::{Mutex, MutexGuard, Notify};
-use tokio::time::timeout;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
-use self::format::{LABEL, Reservations, has_expired, is_postdated, lease_name};
+use self::format::{LABEL, Reservations, date_no_later_than, has_expired, lease_name};
 use crate::client::Client;
 use crate::error::Error;
 use crate::metrics::Resource;
@@ -57,20 +56,15 @@ impl Leases {
         let metrics = client.metrics.clone();
         let changes = watcher(leases.clone(), watcher::Config::default().labels(LABEL))
             .default_backoff()
-            .modify(|lease: &mut Lease| lease.metadata.managed_fields = None)
+            .modify(move |lease: &mut Lease| {
+                lease.metadata.managed_fields = None;
+                date_no_later_than(lease, clock());
+            })
             .reflect(writer);
-        let sweep_wanted = Arc::<Notify>::default();
-        let want_sweep = sweep_wanted.clone();
         let watching = changes.for_each(move |change| {
-            match change {
-                Ok(watcher::Event::Apply(lease)) if is_postdated(&lease, clock()) => {
-                    want_sweep.notify_one();
-                }
-                Ok(_) => {}
-                Err(error) => {
-                    warn!(resource = RESOURCE, %error, "reservations are not being watched");
-                    metrics.watch_errors.get_or_create(&Resource { resource: RESOURCE }).inc();
-                }
+            if let Err(error) = change {
+                warn!(resource = RESOURCE, %error, "reservations are not being watched");
+                metrics.watch_errors.get_or_create(&Resource { resource: RESOURCE }).inc();
             }
             std::future::ready(())
         });
@@ -86,7 +80,7 @@ impl Leases {
             write_locks,
             hasher: RandomState::new(),
         };
-        this.client.tasks.spawn("sweep", this.clone().sweep(sweep_wanted));
+        this.client.tasks.spawn("sweep", this.clone().sweep());
         this
     }
 
@@ -99,7 +93,11 @@ impl Leases {
     pub async fn fetch(&self, source: &VolumeSource) -> Result<Reservations, Error> {
         let name = lease_name(source);
         let lease = self.client.read(RESOURCE, || self.stored.get_opt(&name)).await?;
-        Ok(lease.map(|lease| Reservations::read(&lease, (self.clock)())).unwrap_or_default())
+        let Some(lease) = lease else { return Ok(Reservations::default()) };
+        // The cache's copy of the same write is dated no later than when it was first seen.
+        let cached = self.cache.get(&ObjectRef::from_obj(&lease));
+        let cached = cached.filter(|it| it.resource_version() == lease.resource_version());
+        Ok(Reservations::read(cached.as_deref().unwrap_or(&lease), (self.clock)()))
     }
 
     /// Lets this replica's writers to one volume go one at a time. Otherwise each round of
@@ -154,30 +152,21 @@ impl Leases {
         }
     }
 
-    async fn sweep(self, wanted: Arc<Notify>) {
+    async fn sweep(self) {
         loop {
-            let _ = timeout(SWEEP_EVERY, wanted.notified()).await;
+            sleep(SWEEP_EVERY).await;
             let now = (self.clock)();
-            let due = self.cache.state_filter(|it| has_expired(it, now) || is_postdated(it, now));
-            let chores = futures::stream::iter(due);
-            chores.for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.tidy(lease, now)).await;
+            let expired = futures::stream::iter(self.cache.state_filter(|it| has_expired(it, now)));
+            expired.for_each_concurrent(SWEEPS_IN_FLIGHT, |lease| self.delete(lease)).await;
         }
     }
 
-    /// Deletes an expired Lease, and dates one from the future to now, from when it then expires.
     /// Fails, as it should, if the Lease has been renewed or another replica was first.
-    async fn tidy(&self, lease: Arc<Lease>, now: Timestamp) {
-        let (name, mut lease) = (lease.name_any(), Arc::unwrap_or_clone(lease));
-        let chore = async {
-            if is_postdated(&lease, now) {
-                lease.spec.get_or_insert_default().renew_time = Some(MicroTime((self.clock)()));
-                return self.stored.replace(&name, &PostParams::default(), &lease).await.map(drop);
-            }
-            let unchanged =
-                Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
-            let options = DeleteParams::default().preconditions(unchanged);
-            self.stored.delete(&name, &options).await.map(drop)
-        };
+    async fn delete(&self, lease: Arc<Lease>) {
+        let unchanged =
+            Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
+        let (name, options) = (lease.name_any(), DeleteParams::default().preconditions(unchanged));
+        let chore = self.stored.delete(&name, &options);
         if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, self.client.send(RESOURCE, chore)).await
             && !matches!(error.code(), Some(404 | 409))
         {

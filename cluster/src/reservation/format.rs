@@ -76,8 +76,11 @@ fn renewed(lease: &Lease) -> Option<Timestamp> {
     Some(lease.spec.as_ref()?.renew_time.as_ref()?.0)
 }
 
-pub(super) fn is_postdated(lease: &Lease, now: Timestamp) -> bool {
-    renewed(lease).is_some_and(|renewed| renewed.duration_since(now) > MAX_SKEW)
+/// For our own copy only. Written back, one slow clock would cut every replica's reservations short.
+pub(super) fn date_no_later_than(lease: &mut Lease, now: Timestamp) {
+    if renewed(lease).is_some_and(|renewed| renewed.duration_since(now) > MAX_SKEW) {
+        lease.spec.get_or_insert_default().renew_time = Some(MicroTime(now));
+    }
 }
 
 pub(super) fn has_expired(lease: &Lease, now: Timestamp) -> bool {

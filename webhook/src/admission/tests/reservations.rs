@@ -115,7 +115,10 @@ async fn no_reservation_outlasts_its_lifetime_whatever_its_lease_says() {
             json_patch::merge(spec, &claimed);
         })
         .await;
+        let edited = server.list("leases");
         pass(29).await;
+        // It may be our own clock that is wrong.
+        assert_eq!(server.list("leases"), edited);
         replica.review(&pod("second")).await.assert_refused(403, "expires in 5 s");
         pass(5).await;
         replica.review(&pod("second")).await.assert_admitted();
