@@ -52,7 +52,7 @@ pub(crate) fn examine(
     let (is_stuck, created) = if let Some(pod) = index.pods.get(id) {
         timeline = Timeline::of(index, pod, clues.now);
         pod::examine(&mut clues, pod, timeline.as_ref(), loose);
-        (pod.is_stuck(), pod.metadata.created())
+        (pod.is_stuck(), pod.waits_since())
     } else if id.kind == Kind::PersistentVolumeClaim {
         clues.volumes = Volumes::of_claim(id);
         clues.read(None, loose);

@@ -24,6 +24,8 @@ pub(crate) struct Message {
     pub pasted_time: Option<Moment>,
     /// The node whose kubelet sent it.
     pub host: Text,
+    /// It is pasted and names no object, so its neighbours may be about others.
+    pub is_loose: bool,
 }
 
 /// A time that can be compared only with another on the same clock.

@@ -163,6 +163,16 @@ impl Facts {
         let workload = index.workload_of(pod).unwrap_or_else(|| pod.id());
         if !index.workloads.contains_key(&workload) {
             self.note_manager(&pod.metadata);
+            // We know how to change neither a ReplicationController nor what is above a ReplicaSet
+            // that has another hash than a Deployment's.
+            let has_other_hash =
+                pod.metadata.labels.iter().any(|(key, _)| key.ends_with("-pod-template-hash"));
+            let is_replicated =
+                pod.metadata.owner_references.iter().any(|it| it.kind == "ReplicationController");
+            if has_other_hash || is_replicated {
+                self.managed_by("its controller");
+            }
+            self.note(Circumstance::KeepsOldPods, is_replicated);
         }
         if let Some(job) = pod.metadata.owner().filter(|it| it.kind == Kind::Job) {
             self.offer(Fact::Job, &job.name);
@@ -173,9 +183,13 @@ impl Facts {
 
     fn note_manager(&mut self, metadata: &ObjectMeta) {
         if let Some(manager) = metadata.manager() {
-            self.circumstances.extend([Circumstance::IsManaged, Circumstance::NeedsItsManifest]);
-            self.offer(Fact::Manager, &manager.to_string());
+            self.managed_by(&manager.to_string());
         }
+    }
+
+    fn managed_by(&mut self, manager: &str) {
+        self.circumstances.extend([Circumstance::IsManaged, Circumstance::NeedsItsManifest]);
+        self.offer(Fact::Manager, manager);
     }
 
     pub(crate) fn note(&mut self, circumstance: Circumstance, holds: bool) {

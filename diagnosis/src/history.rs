@@ -12,8 +12,9 @@ use crate::evidence::{Clock, Message};
 use crate::index::Index;
 use crate::matcher::{Match, match_message};
 use crate::phase::Phase;
+use crate::place::Place;
 use crate::strength::Strength;
-use crate::table::attach::{FORCE_DETACH, INSTANCE_NOT_FOUND, MULTI_ATTACH, RBD_IMAGE_IN_USE};
+use crate::table::mount::{BAD_SUPERBLOCK, DEVICE_BUSY, DEVICE_NOT_FOUND};
 
 /// The kubelet retries every 2 minutes, but under its rate limit reports only every 5.
 const SUPERSEDED_AFTER: SignedDuration = SignedDuration::from_mins(15);
@@ -23,6 +24,7 @@ const MAX_SKEW: SignedDuration = SignedDuration::from_mins(2);
 const SCHEDULED_EVENT_LAG: SignedDuration = SignedDuration::from_secs(5);
 /// Logs that seem to span more have passed New Year.
 const HALF_A_YEAR: SignedDuration = SignedDuration::from_hours(183 * 24);
+const ON_THE_DEVICE: [&Cause; 3] = [&DEVICE_NOT_FOUND, &DEVICE_BUSY, &BAD_SUPERBLOCK];
 
 /// A message, and what it was found to say.
 pub(crate) struct Heard<'m> {
@@ -30,6 +32,8 @@ pub(crate) struct Heard<'m> {
     pub matched: Match,
     /// The name that it gives its volume.
     pub volume: Option<Text>,
+    /// In a log about many things, an ID of the one that it is about.
+    tag: Option<Text>,
     pub outdated: Option<Outdated>,
 }
 
@@ -55,16 +59,19 @@ pub(crate) fn hear<'m>(
     messages: &[&'m Message],
 ) -> Vec<Heard<'m>> {
     let read = |message: &&'m Message| {
-        let matched = match_message(&message.text);
-        let says_something = matched.wording.is_some()
-            || matched.passed.is_some()
-            || message.text.starts_with("Warning");
-        says_something.then(|| Heard {
-            message,
-            matched,
-            volume: volume_in(message),
-            outdated: None,
-        })
+        let mut matched = match_message(&message.text);
+        if matched.wording.is_none()
+            && matched.passed.is_none()
+            && !message.text.starts_with("Warning")
+        {
+            return None;
+        }
+        // A driver's own log does not say which call failed.
+        let is_about_a_device =
+            matched.wording.is_some_and(|(cause, _)| ON_THE_DEVICE.contains(&cause));
+        matched.about = matched.about.or(is_about_a_device.then_some(Phase::Stage));
+        let tag = is_in_a_shared_log(message).then(|| tag_in(message)).flatten();
+        Some(Heard { message, matched, volume: volume_in(message), tag, outdated: None })
     };
     let mut heard = messages.iter().filter_map(read).collect_vec();
     for clock in [Clock::Cluster, Clock::Age, Clock::Log] {
@@ -79,7 +86,11 @@ pub(crate) fn hear<'m>(
     for it in &mut heard {
         it.outdated = (pod.and_then(|pod| it.outdated_by(index, pod)))
             .or_else(|| later.outdates(it))
-            .or_else(|| place.as_ref()?.excludes(it).then_some(Outdated::OtherNode));
+            .or_else(|| {
+                let is_elsewhere =
+                    it.is_tied_to_the_pod() && place.as_ref()?.excludes(it.message, it.matched);
+                is_elsewhere.then_some(Outdated::OtherNode)
+            });
         later.add(it);
     }
     heard
@@ -98,7 +109,9 @@ fn order_by(clock: Clock, heard: &mut Vec<Heard>) {
     // Events have coarse times and no order. Within one tick, each step leads to the next.
     timed.sort_by_key(|it| {
         let Match { about, passed, .. } = it.matched;
-        let step = (about.or(passed), passed >= about, it.message.text.as_str());
+        // But one container may start while another fails.
+        let is_last = (passed >= about) != (about.or(passed) == Some(Phase::Start));
+        let step = (about.or(passed), is_last, it.message.text.as_str());
         (time(it), (clock != Clock::Log).then_some(step))
     });
     let (mut timed, mut others) = (timed.drain(..), others.drain(..));
@@ -127,12 +140,12 @@ impl<'m> Heard<'m> {
         let node = index.nodes.get(&pod.spec.node_name);
         let is_over = match self.matched.about {
             Some(Phase::Schedule) => pod.node().is_some(),
+            Some(Phase::Start) => !pod.is_stuck(),
             _ if index.pasted.contains(&pod.id()) => false,
             Some(Phase::Attach) => {
                 pod.has_mounted() || self.volume.as_ref().is_some_and(is_attached)
             }
             Some(phase) if phase.is_mounting() => pod.has_mounted(),
-            Some(Phase::Start) => !pod.is_stuck(),
             Some(Phase::NodeReady) => node.is_some_and(|it| it.unready().is_none()),
             _ => false,
         };
@@ -141,7 +154,7 @@ impl<'m> Heard<'m> {
         }
         let scheduled = pod.condition("PodScheduled").filter(|it| it.is_true());
         let since =
-            scheduled.and_then(|it| it.last_transition_time.get()).or(pod.metadata.created())?;
+            scheduled.and_then(|it| it.last_transition_time.get()).max(pod.waits_since())?;
         // With the pod's UID it is surely the pod's, and a small lead is a clock that is behind.
         let is_own = !self.message.uid.is_empty() && self.message.uid == pod.metadata.uid;
         let skew = if is_own { MAX_SKEW } else { SignedDuration::ZERO };
@@ -162,7 +175,8 @@ impl<'m> Heard<'m> {
 /// What the messages after a given one show.
 #[derive(Default)]
 struct Later {
-    passed: HashSet<(Phase, Option<Text>)>,
+    /// With the volume and the tag.
+    passed: HashSet<(Phase, Option<Text>, Option<Text>)>,
     passed_by_all_volumes: HashSet<Phase>,
     newest_errors: HashMap<(Clock, Phase, Option<Text>), SignedDuration>,
     /// When the pod was last scheduled, by each clock, and its UID then.
@@ -174,7 +188,7 @@ impl Later {
     fn outdates(&self, heard: &Heard) -> Option<Outdated> {
         let has_passed = |phase| {
             self.passed_by_all_volumes.contains(&phase)
-                || self.passed.contains(&(phase, heard.volume.clone()))
+                || self.passed.contains(&(phase, heard.volume.clone(), heard.tag.clone()))
         };
         if heard.matched.about.is_some_and(has_passed) {
             return Some(Outdated::Succeeded);
@@ -200,22 +214,38 @@ impl Later {
         (*newest - moment?.time > SUPERSEDED_AFTER).then_some(Outdated::Superseded)
     }
 
+    fn add_success(&mut self, heard: &Heard, passed: Phase) {
+        let Heard { volume, tag, .. } = heard;
+        let is_shared = is_in_a_shared_log(heard.message);
+        // The kubelet pulls again before each attempt, so a later pull means that one still fails.
+        let is_retrying =
+            passed == Phase::Start && self.passed_by_all_volumes.contains(&Phase::Mount);
+        let phases = if is_retrying { Phase::Mount } else { passed }.and_earlier();
+        match passed {
+            Phase::NodeReady | Phase::NodeDisk => self.passed_by_all_volumes.extend(phases),
+            // An error about the lock seldom names it.
+            Phase::Elect => self.passed.extend([None, tag.clone()].map(|tag| (passed, None, tag))),
+            _ if is_shared && volume.is_none() && tag.is_none() => {}
+            _ if is_shared || passed.is_per_volume() => {
+                self.passed.extend(phases.map(|it| (it, volume.clone(), tag.clone())));
+            }
+            _ => self.passed_by_all_volumes.extend(phases),
+        }
+    }
+
     fn add(&mut self, heard: &Heard) {
         let (Match { wording, about, passed }, moment) = (heard.matched, heard.message.moment());
         if let Some(passed) = passed.filter(|_| heard.outdated != Some(Outdated::OtherNode)) {
-            if passed.is_per_volume() {
-                self.passed.extend(passed.and_earlier().map(|it| (it, heard.volume.clone())));
-            } else {
-                self.passed_by_all_volumes.extend(passed.and_earlier());
-            }
+            self.add_success(heard, passed);
         }
-        if passed == Some(Phase::Schedule) {
+        let is_shared = is_in_a_shared_log(heard.message);
+        if passed == Some(Phase::Schedule) && !is_shared {
             let when = (moment.map(|it| it.time).unwrap_or_default(), heard.message.uid.clone());
             self.scheduled.entry(moment.map(|it| it.clock)).or_insert(when);
             self.placements_left = self.placements_left.saturating_sub(1);
         }
         // Nothing is attached or mounted for a pod that has no node.
-        if heard.outdated.is_none() && about.max(passed) > Some(Phase::Schedule) {
+        if heard.outdated.is_none() && !is_shared && about.max(passed) > Some(Phase::Schedule) {
             self.passed_by_all_volumes.insert(Phase::Schedule);
         }
         let is_specific = wording.is_some_and(|(_, it)| it.strength >= Strength::Likely);
@@ -228,57 +258,15 @@ impl Later {
     }
 }
 
-/// The pod's node, and how to tell another from it.
-struct Place<'a> {
-    index: &'a Index,
-    /// Its name, then the IDs that drivers know it by.
-    names: Vec<&'a str>,
-    earlier: HashSet<&'a str>,
+fn is_in_a_shared_log(message: &Message) -> bool {
+    message.is_loose && message.pasted_time.is_some_and(|it| it.clock == Clock::Log)
 }
 
-impl<'a> Place<'a> {
-    fn new(index: &'a Index, node: &'a str, placements: &[&'a str]) -> Self {
-        let drivers = index.csi_nodes.get(node).into_iter().flat_map(|it| &it.spec.drivers);
-        let names = [node].into_iter().chain(drivers.map(|it| it.node_id.as_str())).collect();
-        Self { index, names, earlier: placements.iter().copied().collect() }
-    }
-
-    fn excludes(&self, heard: &Heard) -> bool {
-        const NAME_OTHER_NODES: [&Cause; 4] =
-            [&MULTI_ATTACH, &FORCE_DETACH, &RBD_IMAGE_IN_USE, &INSTANCE_NOT_FOUND];
-        let Message { text, host, .. } = heard.message;
-        if self.names[0].is_empty() || !heard.is_tied_to_the_pod() {
-            return false;
-        }
-        if !host.is_empty() {
-            return self.is_another(host);
-        }
-        if heard.matched.wording.is_some_and(|(cause, _)| NAME_OTHER_NODES.contains(&cause))
-            || regex!("(?i)detach|unpublish").is_match(text)
-        {
-            return false;
-        }
-        let mention = regex!(
-            r#"(?:(?-u:\b)(?:on|to|from|for) (?:node|instance)|kubelet,|\{kubelet|CSINode) \\*"?([a-z0-9][\w.-]*\w)|\d ([a-z][\w.-]*) kubelet\["#
-        );
-        let nodes = mention.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2)));
-        let nodes = nodes.map(|it| it.as_str()).collect_vec();
-        nodes.iter().any(|it| self.is_another(it)) && !nodes.iter().any(|it| self.is_own(it))
-    }
-
-    fn is_own(&self, name: &str) -> bool {
-        self.names.iter().any(|own| own.eq_ignore_ascii_case(name))
-    }
-
-    /// A driver may call the pod's own node by an ID that we do not know. So a name must be a known
-    /// node's, or have the form of one of ours.
-    fn is_another(&self, name: &str) -> bool {
-        let has_its_form = |own: &&str| own.len() == name.len() && own.get(..2) == name.get(..2);
-        !self.is_own(name)
-            && (self.index.nodes.contains_key(name)
-                || self.earlier.contains(name)
-                || self.names.iter().any(has_its_form))
-    }
+fn tag_in(message: &Message) -> Option<Text> {
+    let id = regex!(
+        r#"UniqueName: \\*"([^"\\]+)|volumeI[Dd]=\\*"([^"\\]+)|"(csi-[0-9a-f]+)\\*"|(?:lock|lease) ([a-z0-9-]+/[\w.-]*\w)|syncing claim \\*"([0-9a-f-]+)|create volume \\*"pvc-([0-9a-f-]+)|provisioned volume pvc-([0-9a-f-]+)"#
+    );
+    Some(id.captures(&message.text)?.iter().skip(1).flatten().next()?.as_str().into())
 }
 
 /// An old kubelet gives a path of its own first, and the name after it.

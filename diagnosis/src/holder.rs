@@ -61,7 +61,7 @@ pub(crate) fn examine(clues: &mut Clues, pod: &Pod, claim: &PersistentVolumeClai
     }
 
     let old_node = old_node.or(holder.and_then(Pod::node)).unwrap_or_default();
-    let (down, about_the_node) = state_of(index, old_node, pod, holder);
+    let (down, about_the_node) = state_of(index, (old_node, name), pod, holder);
     let may_be_partial = index.pods_in(&claim_id.namespace) == 1
         && attachment.is_some_and(|it| it.status.detach_error.is_none());
     let is_incomplete = names_a_pod || attachment.is_none() || may_be_partial;
@@ -146,7 +146,7 @@ fn variant_for(index: &Index, pod: &Pod, holder: &Pod) -> &'static Variant {
 /// The variant for the node that has the volume, if that is down, and what there is to say of it.
 fn state_of(
     index: &Index,
-    name: &str,
+    (name, volume): (&str, &str),
     pod: &Pod,
     holder: Option<&Pod>,
 ) -> (Option<&'static Variant>, Vec<Evidence>) {
@@ -162,7 +162,7 @@ fn state_of(
     if name.is_empty() {
         return (None, Vec::new());
     }
-    if deleted_node(index, name).is_some() {
+    if deleted_node(index, name, volume).is_some() {
         return (
             Some(&variants::DELETED_NODE),
             vec![format!("node/{name} no longer exists").into()],

@@ -5,8 +5,9 @@ use std::hash::Hash;
 
 use jiff::Timestamp;
 use mountguard_model::{
-    Cache, CsiDriver, CsiNode, Event, Kind, Name, Node, Object, ObjectRef, PersistentVolume,
-    PersistentVolumeClaim, Pod, StorageClass, Text, Time, VolumeAttachment, Workload,
+    Cache, CsiDriver, CsiNode, Event, Kind, Name, Node, Object, ObjectMeta, ObjectRef,
+    PersistentVolume, PersistentVolumeClaim, Pod, StorageClass, Text, Time, VolumeAttachment,
+    Workload,
 };
 
 use crate::driver_pod::{DriverPods, broken_sidecar};
@@ -73,6 +74,9 @@ impl Cache for Index {
     }
 
     fn apply(&mut self, object: Object) {
+        if !self.is_live && self.has_better_copy_of(&object) {
+            return;
+        }
         let name = object.metadata().name.clone();
         match object {
             Object::Pod(pod) => self.add_pod(pod),
@@ -174,6 +178,31 @@ impl Index {
     /// The latest time that any pod or Event has mentioned, which stands for "now" in a dump.
     pub fn latest_time(&self) -> Option<Timestamp> {
         self.latest
+    }
+
+    /// Files may hold dumps from several times, in any order. Where nothing tells which of a node's
+    /// is the later, the one that justifies less stays.
+    fn has_better_copy_of(&self, object: &Object) -> bool {
+        let name = &object.metadata().name;
+        let stored = match object {
+            Object::Pod(it) => self.pods.get(&it.id()).map(|it| &it.metadata),
+            Object::Claim(it) => self.claims.get(&it.id()).map(|it| &it.metadata),
+            Object::Workload(it) => self.workloads.get(&it.id()).map(|it| &it.metadata),
+            Object::Node(_) => self.nodes.get(name).map(|it| &it.metadata),
+            Object::CsiNode(_) => self.csi_nodes.get(name).map(|it| &it.metadata),
+            Object::Attachment(it) => self
+                .attachment(&it.spec.source.persistent_volume_name, &it.spec.node_name)
+                .map(|it| &it.metadata),
+            _ => None,
+        };
+        let version = |metadata: &ObjectMeta| metadata.resource_version.parse::<u64>().ok();
+        match (stored.and_then(version).zip(version(object.metadata())), object) {
+            (Some((stored, new)), _) => stored > new,
+            (None, Object::Node(new)) => {
+                self.nodes.get(name).is_some_and(|it| it.kubelet() < new.kubelet())
+            }
+            (None, _) => false,
+        }
     }
 
     pub(crate) fn add_pod(&mut self, pod: Box<Pod>) {

@@ -27,6 +27,7 @@ mod ownership;
 mod paste;
 mod pattern;
 mod phase;
+mod place;
 mod pod;
 mod proof;
 pub mod provisioner;

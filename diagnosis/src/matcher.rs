@@ -16,11 +16,11 @@ const QUOTED: &str = "'[^']*'";
 /// A bare name has a digit or a dash. It starts with no dash, or `pvc-1` would be the claim `-1`.
 const NAME: &str = r"(?:'[^']*'|\[[^\]]*\]|\([^)]*\)|(?:\d|[\w/][\w./-]*[\d-])[\w./-]*)";
 
-const FAILS: &str = r"fail|error|err[:=]|warning|fatal|unable|cannot|can't|could not|couldn't|denied|refus|busy|exit status|volumeinuse|(^|[^a-z])mount:|[ewf]\d{4} \d\d:\d\d";
+const FAILS: &str = r"fail|error|err[:=]|warning|fatal|unable|cannot|can't|could not|couldn't|denied|refus|busy([^b]|$)|exit status|volumeinuse|(^|[^a-z])mount:|[ewf]\d{4} \d\d:\d\d";
 /// Trouble, or a step of something that goes well.
 const MAY_FAIL: &str = "not (be )?found|no such|not exist|exceed|too many|no space|timed out|timeout|in use|used by|forbidden|not support";
 const IS_CALM: &str = r"i\d{4} \d\d:\d\d|level'?[:=]'?(info|debug|trace)|\[(info|debug)\]|\d (info|debug)|(^|\d[smhd]?|>) normal|succeeded|successfully|already (mounted|attached|published|staged)";
-const IS_EXCUSED: &str = "skipping|assuming|ignoring|nothing to do|returning success|remount was requested|started for volume|(treating|considering|marking) (it )?as";
+const IS_EXCUSED: &str = "checking (whether|if)|skipping|assuming|ignoring|nothing to do|returning success|remount was requested|started for volume|(treating|considering|marking) (it )?as";
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Match {

@@ -233,7 +233,7 @@ impl Pastes {
                     }
                     index.messages.entry(id).or_default().push(message);
                 }
-                None => index.unattributed.push(message),
+                None => index.unattributed.push(Message { is_loose: true, ..message }),
             }
         }
     }

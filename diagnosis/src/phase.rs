@@ -58,11 +58,17 @@ pub(crate) const ABOUT: [(Phase, &str); 14] = [
 /// What shows that a step has succeeded. The kubelet tries a step only after the one before.
 pub(crate) const PASSED: [(Phase, &str); 12] = [
     (Phase::Start, "started container|container started"),
-    (Phase::Mount, "pulling image|already present on machine|successfully pulled image"),
+    (
+        Phase::Mount,
+        "pulling image|already present on machine|successfully pulled image|created container",
+    ),
     (Phase::Publish, r"(mountvolume\.setup|mapvolume\.mappoddevice) succeeded"),
-    (Phase::Stage, r"mountvolume\.(mountdevice succeeded|setup failed)"),
+    (Phase::Stage, r"mountvolume\.(mountdevice succeeded|setup failed)|successfully staged volume"),
     (Phase::Locate, r"volume\.waitforattach succeeded|mountvolume\.mountdevice failed"),
-    (Phase::Attach, r"attachvolume\.attach succeeded|controller attach succeeded"),
+    (
+        Phase::Attach,
+        r"attachvolume\.attach succeeded|controller attach succeeded|\] attached 'csi-",
+    ),
     (Phase::Schedule, "successfully assigned"),
     (Phase::Provision, "successfully provisioned volume|provision <q> class <q>: succeeded"),
     (Phase::Class, "waiting for first consumer|is provisioning volume for claim"),

@@ -1,8 +1,9 @@
 //! Looks for the proof that a destructive step needs.
 
 use mountguard_model::{DeletedNode, DestructiveRemedy, Harm, Kind, Kubelet, ObjectRef, Testimony};
+use regex::{Regex, regex};
 
-use crate::facts::{Fact, Facts};
+use crate::facts::{Circumstance, Fact, Facts};
 use crate::index::Index;
 use crate::strength::Strength;
 
@@ -19,9 +20,9 @@ impl Grounds<'_> {
     pub(crate) fn prove(&self, harm: Harm, place: Fact) -> Option<DestructiveRemedy> {
         let Self { index, facts, strength, .. } = *self;
         let node = || index.nodes.get(facts.get(place)?);
-        let deleted = || deleted_node(index, facts.get(place)?);
         let testimony = || self.testimony.cloned();
         let volume = || facts.get(Fact::Volume).unwrap_or_default();
+        let deleted = || deleted_node(index, facts.get(place)?, volume());
         let named = |kind, namespace, name| {
             Some(ObjectRef::new(kind, facts.get(namespace)?, facts.get(name)?))
         };
@@ -55,6 +56,8 @@ impl Grounds<'_> {
             Harm::RepairFileSystem => {
                 Some(DestructiveRemedy::repair_file_system(volume(), testimony()?))
             }
+            // On the node, a path that is missing may just be mistyped.
+            Harm::DeleteClaim if !facts.holds(Circumstance::FromController) => None,
             Harm::DeleteClaim => {
                 let claim = named(Kind::PersistentVolumeClaim, Fact::Namespace, Fact::Claim)?;
                 Some(DestructiveRemedy::delete_claim(&index.claim(&claim)?.metadata, testimony()?))
@@ -63,18 +66,29 @@ impl Grounds<'_> {
     }
 }
 
-/// A dump may just have left a node out, so there it takes an event that says so.
-pub(crate) fn deleted_node<'a>(index: &Index, name: &'a str) -> Option<DeletedNode<'a>> {
-    let events = index.messages_on(&ObjectRef::new(Kind::Node, "", name), "");
-    let says = |reasons: &[&str]| {
-        let said = events
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| reasons.iter().any(|reason| it.text.contains(reason)));
-        said.map(|(line, it)| (it.moment().map(|it| it.time), line)).max()
+/// A dump may just have left a node out, so there it takes an Event that says so, and no sign of life
+/// after it. Names are used again.
+pub(crate) fn deleted_node<'a>(
+    index: &Index,
+    name: &'a str,
+    volume: &str,
+) -> Option<DeletedNode<'a>> {
+    let was_removed = || {
+        let events = index.messages_on(&ObjectRef::new(Kind::Node, "", name), "");
+        let last_of = |reasons: &Regex| {
+            let said = events.iter().enumerate().filter(|(_, it)| reasons.is_match(&it.text));
+            said.map(|(line, it)| (it.moment().map(|it| it.time), line, it.last)).max()
+        };
+        let removal = last_of(regex!("RemovingNode|DeletingNode"))?;
+        let life =
+            last_of(regex!("RegisteredNode|NodeReady|Starting|NodeHas|NodeAllocatable|Rebooted"));
+        let pods = index.pods().filter(|pod| pod.node() == Some(name));
+        let uses = pods.flat_map(|pod| [pod.metadata.created(), pod.started()]);
+        let attached = index.attachment(volume, name).and_then(|it| it.metadata.created());
+        let last_use = uses.chain([attached]).max().flatten();
+        (Some(removal) > life && removal.2.is_none_or(|it| Some(it) >= last_use)).then_some(())
     };
-    let was_removed =
-        says(&["RemovingNode", "DeletingNode"]) > says(&["RegisteredNode", "NodeReady"]);
-    let is_gone = was_removed || index.absence(Kind::Node) == Some(Strength::Exact);
-    (is_gone && !index.nodes.contains_key(name)).then_some(DeletedNode(name))
+    let is_gone = !index.nodes.contains_key(name)
+        && (index.absence(Kind::Node) == Some(Strength::Exact) || was_removed().is_some());
+    is_gone.then_some(DeletedNode(name))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use mountguard_model::{Kind, ObjectRef, Pod};
+use mountguard_model::{Kind, ObjectRef, Pod, PodPhase};
 
 use crate::clues::Clues;
 use crate::conclusion::conclude;
@@ -32,6 +32,8 @@ pub struct Report {
     pub healthy: Vec<(ObjectRef, Diagnosis)>,
     /// How many pods and claims wait, but are too young to be called stuck.
     pub too_young: usize,
+    /// How many pods with a claim are terminating, or in no known phase. They are not examined.
+    pub leaving: usize,
     /// What files have errors about, but do not contain. It was taken to be gone.
     pub left_out: Vec<ObjectRef>,
 }
@@ -189,8 +191,15 @@ impl Report {
         };
         let too_young = fine.iter().filter(|(_, it)| it.is_too_young).count();
         let fine = fine.into_iter().filter_map(|(id, diagnosis)| Some((id?, diagnosis)));
+        let is_leaving = |pod: &&Pod| {
+            let is_unknown = pod.status.phase == PodPhase::Unknown && pod.node().is_some();
+            (pod.metadata.is_terminating() || is_unknown)
+                && pod.claims().next().is_some()
+                && scope.covers(&pod.id())
+        };
+        let leaving = index.pods().filter(|_| scope.targets.is_empty()).filter(is_leaving).count();
         let is_about_files = !index.is_live && scope.targets.is_empty();
         let left_out = if is_about_files { left_out(index, scope) } else { Vec::new() };
-        Ok(Self { stuck, healthy: fine.filter(is_asked).collect(), too_young, left_out })
+        Ok(Self { stuck, healthy: fine.filter(is_asked).collect(), too_young, leaving, left_out })
     }
 }

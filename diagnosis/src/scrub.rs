@@ -6,17 +6,21 @@ use crate::pattern::{Pattern, pattern};
 
 /// Names that users choose, which must not be taken for words. The group is what leads up to one.
 static CHOSEN_NAME: Pattern = pattern!(
-    r#"((?:for volume|with StorageClass|spec\.Name:|[Ii]mage|(?-u:\b)(?:pods?|secrets?|configmaps?|persistentvolumeclaims?|claim|class|provision))[ =]\\*")[^"\\]+"#,
+    r#"((?:for volume|volumeName|with StorageClass|spec\.Name:|[Ii]mage|(?-u:\b)(?:pods?|secrets?|configmaps?|persistentvolumeclaims?|claim|class|provision))[ =]\\*")[^"\\]+"#,
     r"|((?:kubelet,|\{kubelet|by pod\(s\)|[Ss]uccessfully assigned|(?:Started|Created) container:?) )[\w./-]+",
     r"|((?:Normal|Warning) \w+ [A-Za-z]+/)[\w.-]+",
     r"|((?:unmounted|unattached|process) volumes=\[)[^\]]+",
 );
 
-/// A field that is false or empty, a setting with its amount, a flag, or the options of a mount.
+/// What is written as a field or a setting, and not as prose.
 static OPTION: Pattern = pattern!(
-    r#"(?i-u)[\w.-]+\\*["']?(?: ?= ?|: ?)\\*["']?(?:(?:false|null|nil)\b|<nil>)"#,
-    r#"|[\w.-]*(?:timeout|deadline|timedout)[\w.-]*\\*["']?(?: ?= ?|: ?)\\*["']?\d[\d.]*(?:[hmnu]?s|[hm][\d.ms]*)?(?:[\\"',;})\]]|$|\s+[!-~]+[:=]|\s+$)"#,
-    r#"|[\w.-]*(?:timeout|deadline|limit|quota|max)[\w.-]*(?:=|\\*":\s?\\*"?)\d[\w.]*"#,
+    // One that is false or empty.
+    r#"(?i-u)[\w.-]+(?:\\*["']: ?| ?= ?|:)\\*["']?(?:(?:false|null|nil|none)\b|<nil>)|[\w.-]+: false\b|\berr(?:or)?: <?nil>?"#,
+    // One that sets a limit. Only a value of true reports anything.
+    r#"|[\w.-]*(?:timeout|deadline|limit|quota|max)[\w.-]*(?:\\*":\s?(?:\\*"[\w.]*\\*"|\d[\w.]*)|=\\*"?(?:\d|default|auto)[\w.]*|:\d[\w.]*)"#,
+    r#"|[{,] ?[\w.-]*(?:timeout|deadline)[\w.-]*: \d[\w.]*"#,
+    r#"|\b(?:option|parameter|flag|field|setting) \\*["']?[\w.-]*(?:timeout|deadline|limit|quota)[\w.-]*"#,
+    // A flag, or the options of a mount.
     r"|\s--[a-z][\w-]*(?:=[!-~]*)?|\s-o [\w=.,:/-]+",
 );
 

@@ -58,7 +58,7 @@ fn absorb(mut clues: Clues, node: SickNode, diagnoses: &mut Diagnoses) -> Diagno
     let is_sure = |diagnosis: &Diagnosis| diagnosis.strength() >= Some(Strength::Likely);
     // A dump does not say when it was taken, so its newest pods may be stuck or just starting.
     let may_be_starting = |pod: &&&Pod| {
-        let created = pod.metadata.created();
+        let created = pod.waits_since();
         pod.is_stuck()
             && created.is_some()
             && !clues.has_lasted(created, STARTING_SECONDS)

@@ -9,8 +9,8 @@ fields! {
     NodeStatus { conditions: Vec<Condition> }
 }
 
-/// What a node's conditions say of its kubelet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a node's conditions say of its kubelet, from best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kubelet {
     /// Or it has not said otherwise.
     Well,

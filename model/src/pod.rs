@@ -222,10 +222,23 @@ impl Pod {
 
     /// Whether anything shows that it is.
     pub fn has_mounted(&self) -> bool {
-        self.has_sandbox()
+        let has_ever = self.has_sandbox()
             || self.has_finished()
             || self.started().is_some()
-            || self.waiting().any(|waiting| waiting.reason.contains("Image"))
+            || self.waiting().any(|waiting| waiting.reason.contains("Image"));
+        has_ever && self.lost_sandbox().is_none()
+    }
+
+    /// After its node has restarted, a pod is still Running, and must mount its volumes again.
+    fn lost_sandbox(&self) -> Option<&Condition> {
+        let runs = self.container_statuses().any(|container| container.state.running.is_some());
+        let lost = self.condition("PodReadyToStartContainers").filter(|it| it.status == "False");
+        lost.filter(|_| self.status.phase == PodPhase::Running && !runs)
+    }
+
+    /// When it last began to wait for its volumes.
+    pub fn waits_since(&self) -> Option<Timestamp> {
+        self.lost_sandbox().and_then(|it| it.last_transition_time.get()).or(self.metadata.created())
     }
 
     /// Whether it waits for something that a volume could explain.
@@ -233,7 +246,8 @@ impl Pod {
         let is_being_created = |waiting: &Waiting| {
             waiting.reason.starts_with("CreateContainer") || waiting.reason == "ContainerCreating"
         };
-        let is_pending = self.status.phase == PodPhase::Pending && !self.has_mounted();
+        let is_pending = self.status.phase == PodPhase::Pending && !self.has_mounted()
+            || self.lost_sandbox().is_some();
         self.holds_its_volumes() && (is_pending || self.waiting().any(is_being_created))
     }
 

@@ -51,7 +51,7 @@ pub(super) struct Healthy {
 
 impl Answer {
     pub(super) fn new(
-        Report { stuck, healthy, too_young, left_out }: Report,
+        Report { stuck, healthy, too_young, leaving, left_out }: Report,
         unread: &[String],
     ) -> Self {
         let subject = |id: Option<ObjectRef>| Subject {
@@ -82,6 +82,10 @@ impl Answer {
             unread.push(format!(
                 "passed over {young} that may just be starting. Name one to see more"
             ));
+        }
+        if leaving > 0 {
+            let pods = count(leaving, "pod");
+            unread.push(format!("passed over {pods} with a claim, terminating or in no known phase: unmounts are not diagnosed"));
         }
         if let [first, rest @ ..] = &left_out[..] {
             let more =

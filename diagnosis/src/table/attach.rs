@@ -44,7 +44,7 @@ causes! {
     RBD_IMAGE_IN_USE = "rbd-image-in-use" {
         summary: "Another client still watches or locks the Ceph RBD image.",
         waiting: Maybe,
-        wordings: [exact("rbd:? image [^:]* is still being used|image [^:]* is locked by other nodes|image still has watchers")],
+        wordings: [exact("rbd:? image [^:]* is still being used|image [^:]* is locked by other nodes|image still has watchers").even_if_routine()],
         fix: [
             step("In the Ceph toolbox, find the watcher's address. Stop the pod or unmap the image there.").run("rbd status {pool}/{image}"),
             step("Cut that client off.").destroy(Harm::Fence, Fact::OldNode, "ceph osd blocklist add ADDRESS"),
@@ -142,7 +142,10 @@ causes! {
             exact("stuck in '?(at|de)taching"),
             likely("to be (at|de)tached but was (at|de)taching|(state|status)( is|:|=) '?(at|de)taching|in (the )?'?(at|de)taching'? state|waiting for the volume to fully detach").within(ATTACH),
             likely("attachment timeout for volume|attachdetachment timeout|timed out waiting for external-attacher|volume attachment is being deleted
-                |tobedetached|attachdiskwhilebeingdetached|errored during waitforattach|timeout waiting for volume state|waiting for volume <q> state: actual=(at|de)taching"),
+                |tobedetached|attachdiskwhilebeingdetached|errored during waitforattach|timeout waiting for volume state"),
+            faint("waiting for volume <q> state: actual=(at|de)taching")
+                .even_if_routine()
+                .note("the driver also says this for some seconds during every normal attach"),
             vague("deadlineexceeded|deadline exceeded|timed out|timeout|is not ready for workloads|is (still )?(at|de)taching|failed to be (at|de)tached within|currently being (at|de)tached")
                 .within(ATTACH)
                 .unless("unable to (attach or )?mount volumes|timeout expired waiting|mountvolume|status( code)?[:=]* 5"),

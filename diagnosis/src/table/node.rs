@@ -47,7 +47,7 @@ causes! {
         wordings: [
             exact("no space left on device")
                 .within("/var/(lib/(kubelet|docker|container|rancher)|log|run)|/run/|/tmp/|kubelet|mountvolume|failedmount|sandbox|pull|image|layer|containerd|docker|overlay|snapshot")
-                .unless("~csi/[^/]*/mount/|probe failed|kube-api-access|kubernetes.io~(projected|secret)|-token-|cgroup|keyring|createvolume|to provision|setting label|relabel|setxattr|applyfsgroup|mkfs|resize2fs"),
+                .unless("~csi/[^/]*/mount/|globalmount/|probe failed|kube-api-access|kubernetes.io~(projected|secret)|-token-|cgroup|keyring|createvolume|to provision|setting label|relabel|setxattr|applyfsgroup|mkfs|resize2fs"),
             likely(r"node (had|has) condition:? \[?diskpressure|low on resource:? \[?(ephemeral-storage|diskpressure|inodes|nodefs)|diskpressure true|kubelet has disk pressure|(mib|inodes) on [^:]* are in use").even_if_routine(),
             vague("nodehasdiskpressure|freediskspacefailed").even_if_routine(),
         ],

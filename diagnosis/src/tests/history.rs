@@ -45,8 +45,30 @@ fn a_later_success_of_the_same_step_and_volume_makes_an_error_history() {
         (["E0102 10:00:00.1 1 leaderelection.go:1] Failed to update lock: conflict", "I0102 10:00:09.1 1 leaderelection.go:2] successfully acquired lease csi/disk"], "past provisioner-leader-election"),
         (["I0102 10:00:00.1 1 leaderelection.go:2] successfully acquired lease csi/disk", "E0102 10:00:09.1 1 leaderelection.go:1] Failed to update lock: forbidden"], "provisioner-leader-election"),
         (["Warning ProvisioningFailed 9m disk failed to provision volume: QUOTA_EXCEEDED", "Normal Started 1m kubelet Started container provisioner"], "cloud-quota-exceeded"),
+        (["Warning Failed 4m kubelet Error: secret \"db\" not found", "Normal Started 4m kubelet Started container proxy"], "secret-not-found"),
+        ([NO_SECRET, "Normal Created 1m kubelet Created container db"], "past secret-not-found"),
     ] {
         assert_eq!(causes(&lines), expected, "{lines:#?}");
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn in_a_log_of_many_things_a_success_must_name_what_failed() {
+    let no_device = r#""GRPC error" err="Failed to find device path" volumeID="vol-1""#;
+    let no_right = r#"error syncing claim "11aa": failed to provision volume: UnauthorizedOperation"#;
+    let no_lock = "error retrieving resource lock csi/disk: forbidden";
+    let no_secret = r#"MountVolume.SetUp failed for volume "conf" (UniqueName: "1a-conf") : secret "x" not found"#;
+    for (error, own, other) in [
+        (no_device, r#""successfully staged volume" volumeID="vol-1""#, r#""successfully staged volume" volumeID="vol-2""#),
+        (no_device, r#""successfully staged volume" volumeID="vol-1""#, "Container started"),
+        (no_right, "Successfully provisioned volume pvc-11aa", "Successfully provisioned volume pvc-22bb"),
+        (no_lock, "successfully acquired lease csi/disk", "successfully acquired lease csi/resizer"),
+        (r#"Error processing "csi-1a": deadline exceeded"#, r#"Attached "csi-1a""#, r#"Attached "csi-2b""#),
+        (no_secret, r#"MountVolume.SetUp succeeded for volume "conf" (UniqueName: "1a-conf")"#, r#"MountVolume.SetUp succeeded for volume "conf" (UniqueName: "2b-conf")"#),
+    ] {
+        let after = |success| causes(&[&format!("E0102 10:00:00.1 1 a.go:1] {error}"), &format!("I0102 10:00:09.1 1 a.go:2] {success}")]);
+        assert_eq!(after(own), format!("past {}", after(other)), "{error}");
     }
 }
 
@@ -77,6 +99,13 @@ fn times_decide_whatever_the_order_of_the_lines() {
         (
             vec![assigned("3m", "web-2"), failed("1m", &format!("{NO_SLOT} on node \"web-1\""))],
             "past attach-limit",
+        ),
+        (
+            vec![
+                assigned("3m", "web-2"),
+                failed("1m", &format!("{NO_DEVICE}: no replica on node web-1")),
+            ],
+            "device-not-found",
         ),
         (
             vec![assigned("3m", "web-2"), failed("1m", &format!("{NO_SLOT} on node \"i-0a1b\""))],
@@ -148,6 +177,9 @@ fn a_routine_line_an_option_or_a_name_is_no_clue() {
         attach("with attach_timeout=120 and maxVolumes=16"),
         attach("by cli --timeout 15s --force-detach"),
         attach(r#"pod="shop/timeout-test""#),
+        attach(r#"the parameter "attachTimeout", with {"timeout":""} and timeout=none"#),
+        r#"I0102 10:00:00.1 1 n.go:1] "/volumes/busybox is already mounted" volumeName="error-logs""#.into(),
+        "I0102 10:00:00.1 1 node.go:1] checking whether /dev/sdb is in use".into(),
         mount("with args -t nfs -o soft,timeout=5,stalelink a:/b"),
         mount(r#"secret "no-device-path" is malformed"#),
         "Unable to attach or mount volumes: unmounted volumes=[quota_exceeded]: timed out".into(),
@@ -162,6 +194,8 @@ fn a_routine_line_an_option_or_a_name_is_no_clue() {
     }
     for (line, expected) in [
         (attach(r#"{"timeout":true}"#), "attach-stuck"),
+        (attach("after a timeout: 120s"), "attach-stuck"),
+        (mount("as device not found: <nil>"), "device-not-found"),
         (attach("after a timeout: 3 attempts were made"), "attach-stuck"),
         ("I0102 10:00:00.1 1 node.go:1] GRPC error: /dev/sdb already mounted or mount point busy".into(), "device-busy"),
     ] {

@@ -305,3 +305,29 @@ fn a_pod_that_a_dump_lacks_is_gone_only_beside_others_of_its_namespace() {
     assert_eq!(beside("bank"), ("pod/new secret-not-found".into(), 0));
     assert_eq!(beside("shop"), (String::new(), 1));
 }
+
+#[test]
+fn a_pod_must_mount_again_after_its_node_has_restarted() {
+    let restarted = |seconds| {
+        let lost = json!({"type": "PodReadyToStartContainers", "status": "False", "lastTransitionTime": at(seconds)});
+        let ended = json!({"restartCount": 1, "state": {"terminated": {"reason": "Unknown", "startedAt": at(1)}}});
+        let status =
+            json!({"phase": "Running", "conditions": [lost], "containerStatuses": [ended]});
+        World::new().attached("b", true).with("Pod", "new", json!({"status": status}))
+    };
+    let error = r#"MountVolume.MountDevice failed for volume "pv" : Failed to find device path"#;
+    let report = restarted(300)
+        .event("Pod/new", "FailedMount", error)
+        .with("Event", "FailedMount", json!({"lastTimestamp": at(500)}))
+        .ask(None);
+    assert_eq!(answers(&report), "pod/new device-not-found");
+    assert_eq!(restarted(595).ask(None).too_young, 1);
+}
+
+#[test]
+fn a_pod_on_its_way_out_is_counted() {
+    let report = World::new()
+        .with("Pod", "new", json!({"metadata": {"deletionTimestamp": at(5)}}))
+        .ask(None);
+    assert_eq!((answers(&report), report.leaving), (String::new(), 1));
+}

@@ -1,6 +1,7 @@
 //! A remedy says as a value what its command says as text, and fits its target.
 
-use mountguard_model::{Action, Harm, Kind, ObjectRef, Remedy};
+use mountguard_fixtures::objects::Json;
+use mountguard_model::{Action, Cache, Harm, Kind, Kubelet, ObjectRef, Remedy};
 use serde_json::{Value, json};
 
 use super::objects::{answers, commands, contested};
@@ -96,6 +97,8 @@ fn only_a_silent_or_deleted_node_loses_its_volumes() {
         (gone(contested()).ask(None), "dead-node", vec![(Detach, "volumeattachment/a")]),
         (removed().ask_dump(), "dead-node", vec![(Detach, "volumeattachment/a")]),
         (event(removed(), "RegisteredNode", 20).ask_dump(), "", vec![]),
+        (event(removed(), "NodeHasSufficientMemory", 20).ask_dump(), "", vec![]),
+        (event(gone(held()), "RemovingNode", -9000).ask_dump(), "second-workload", vec![]),
         (gone(held()).ask_dump(), "second-workload", vec![]),
         (marked.ask_as(&own_namespace, None), "unready-node", vec![]),
     ] {
@@ -112,6 +115,8 @@ fn a_disk_is_repaired_or_given_up_only_on_an_outright_report() {
         let error = format!(r#"MountVolume.MountDevice failed for volume "pv" : {error}"#);
         World::new().attached("b", true).event("Pod/new", "FailedMount", &error).ask(None)
     };
+    let missing = r#"AttachVolume.Attach failed for volume "pv" : InvalidVolume.NotFound"#;
+    let unattached = World::new().event("Pod/new", "FailedAttachVolume", missing);
     let lost =
         World::new().with("PersistentVolumeClaim", "data", json!({"status": {"phase": "Lost"}}));
     for (report, expected, command) in [
@@ -122,8 +127,9 @@ fn a_disk_is_repaired_or_given_up_only_on_an_outright_report() {
             "xfs_repair",
         ),
         (failing("wrong fs type, bad option, bad superblock"), None, "dmesg"),
-        (failing("InvalidVolume.NotFound"), Some(Harm::DeleteClaim), "delete pvc data"),
+        (unattached.ask(None), Some(Harm::DeleteClaim), "delete pvc data"),
         (failing(r#"code = NotFound desc = Volume "vol-1" not found"#), None, "get pv pv"),
+        (failing("reason given by server: No such file or directory"), None, "get pv pv"),
         (lost.ask(None), None, "get pv pv"),
         (
             failing("rbd image pool/one is still being used"),
@@ -158,6 +164,7 @@ fn each_kind_of_workload_gets_only_the_commands_that_work_on_it() {
         ("ReplicaSet", "solo", &["edit replicaset/solo", "keeps a stuck pod"], &["rollout restart"]),
         ("Job", "once", &["The spec of job/once cannot be changed"], &["rollout restart", "edit job", "patch job/once -p '{\"spec\":{\"template"]),
         ("Job", "nightly-29000000", &["edit cronjob/nightly", "delete job nightly-29000000"], &["rollout restart", "{\"template"]),
+        ("ReplicationController", "old", &["the source that its controller applies", "keeps a stuck pod"], &["edit pod", "cannot be changed"]),
         ("Workflow", "build", &["The spec of pod/new cannot be changed"], &["rollout restart", "edit pod"]),
     ] {
         let owner = json!({"metadata": {"ownerReferences": [{"kind": kind, "name": name}]}});
@@ -176,4 +183,25 @@ fn what_a_tool_manages_is_changed_at_its_source() {
     let runbook = runbook_of(managed(World::new()));
     assert!(runbook.contains("annotate deployment/web mountguard.io/rollout=recreate"));
     assert!(!runbook.contains("shop edit") && !runbook.contains(r#"{"template""#), "{runbook}");
+}
+
+#[test]
+fn of_two_copies_of_a_node_the_later_or_else_the_better_counts() {
+    let copy = |status, version: &str| {
+        Json::new("Node", "", "a")
+            .with(ready(status))
+            .with(json!({"metadata": {"resourceVersion": version}}))
+    };
+    for (mut copies, expected) in [
+        ([copy("True", "9"), copy("Unknown", "10")], Kubelet::Silent),
+        ([copy("True", "10"), copy("Unknown", "9")], Kubelet::Well),
+        ([copy("True", ""), copy("Unknown", "")], Kubelet::Well),
+    ] {
+        for _ in ["one order", "the other"] {
+            let mut index = Index::default();
+            copies.iter().map(Json::object).for_each(|it| index.apply(it));
+            assert_eq!(index.nodes["a"].kubelet(), expected);
+            copies.reverse();
+        }
+    }
 }

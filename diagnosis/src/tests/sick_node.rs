@@ -119,6 +119,11 @@ fn a_node_is_drained_only_on_its_kubelets_word() {
             "MountVolume.SetUp failed: driver name d not found in the list of registered CSI drivers",
             vec![],
         ),
+        (
+            "True",
+            "MountVolume.SetUp failed: mkdir /var/lib/kubelet/x/globalmount/a: no space left on device",
+            vec![],
+        ),
         ("True", out_of_files, vec![Harm::Drain]),
         ("False", "", vec![Harm::Drain]),
         ("Unknown", "", vec![Harm::TaintOutOfService]),

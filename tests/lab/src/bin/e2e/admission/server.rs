@@ -59,7 +59,10 @@ fn a_patch_keeps_fields_that_are_newer_than_our_types() {
     let answer: Value = serde_json::from_str(answer.trim_end_matches("200")).unwrap();
     let patch =
         try_sh_with("base64 --decode", answer["response"]["patch"].as_str().unwrap()).stdout;
-    let expected = json!([{"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"}]);
+    let expected = json!([
+        {"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"},
+        {"op": "add", "path": "/metadata/annotations", "value": {"mountguard.io/ownership-changed": "fsGroupChangePolicy=OnRootMismatch"}},
+    ]);
     assert_eq!(serde_json::from_str::<Value>(&patch).unwrap(), expected);
 }
 
