@@ -62,8 +62,8 @@ pub(super) fn sort<'a>(
 
 /// From each claim to its users, and back.
 fn links<'a>(catalogue: &Catalogue<'a>) -> HashMap<&'a Subject, Vec<&'a Subject>> {
-    let users = catalogue.values().flat_map(Variants::all);
-    let uses = users.flat_map(|user| user.claims.iter().map(|claim| (user.subject, *claim)));
+    let all = catalogue.values().flat_map(Variants::all);
+    let uses = all.flat_map(|user| user.claims.iter().map(|claim| (user.subject, *claim)));
     uses.flat_map(|(user, claim)| [(user, claim), (claim, user)]).into_group_map()
 }
 
