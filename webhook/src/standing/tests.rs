@@ -44,9 +44,12 @@ async fn only_another_replicas_word_counts() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lone_replica_outstays_an_outage_but_not_its_own_frozen_watches() {
-    for (link, expected) in
-        [(Link::Cut, Unwell), (Link::Silent, Unwell), (Link::WatchesFrozen, Withdrawn)]
-    {
+    for (link, expected) in [
+        (Link::Cut, Unwell),
+        (Link::Silent, Unwell),
+        (Link::Failing, Unwell),
+        (Link::WatchesFrozen, Withdrawn),
+    ] {
         let server = ApiServer::with(after_base(&[]), 1);
         let client = Client::new(server.client(), Duration::from_mins(1));
         let (index, monitor) = (Index::watch(&client, Store::default()), Arc::<Monitor>::default());
