@@ -299,7 +299,8 @@ fn own_claims(object: &Value) -> impl Iterator<Item = &Value> {
 
 /// Values and a targeted patch have no name. Nor has a manifest that is cut after its head.
 fn is_scrap(object: &Value) -> bool {
-    let is_head = object["apiVersion"].is_string() && object["spec"].is_null();
+    let has_spec = object["spec"].as_object().is_some_and(|spec| !spec.is_empty());
+    let is_head = object["apiVersion"].is_string() && !has_spec;
     object["metadata"]["name"].is_null() && !is_head && !has_template(object)
 }
 
