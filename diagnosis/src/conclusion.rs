@@ -1,7 +1,7 @@
 //! Which clues win, and the fix for each.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 use mountguard_model::Testimony;
@@ -75,18 +75,20 @@ impl Conclusion {
 pub(crate) fn conclude(mut clues: Clues) -> Vec<Conclusion> {
     let winners = winners(&mut clues);
     let stories = winners.iter().counts_by(|(_, clue)| clue.cause.id);
-    let mut left = stories.clone();
+    let mut seen = HashMap::<_, usize>::new();
     let mut conclusions = Vec::<Conclusion>::new();
     for (story, clue) in winners {
-        let (all, left) = (stories[clue.cause.id], left.entry(clue.cause.id).or_default());
-        if all - *left == MAX_STORIES_PER_CAUSE {
+        let place = seen.entry(clue.cause.id).or_default();
+        *place += 1;
+        if *place > MAX_STORIES_PER_CAUSE {
             continue;
         }
-        *left -= 1;
-        let is_last = all - *left == MAX_STORIES_PER_CAUSE && *left > 0;
+        let rest = stories[clue.cause.id] - *place;
         let mut new = conclusion(&clues, &story, clue);
-        let rest = format!("the same on {}", count(*left, "more volume"));
-        new.evidence.extend(is_last.then_some(Evidence::Note(rest)));
+        if *place == MAX_STORIES_PER_CAUSE && rest > 0 {
+            new.evidence
+                .push(Evidence::Note(format!("the same on {}", count(rest, "more volume"))));
+        }
         if !conclusions.iter_mut().any(|earlier| earlier.absorb(&new)) {
             conclusions.push(new);
         }

@@ -2,13 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use mountguard_model::{Container, ObjectRef, Pod, Text, Waiting};
+use mountguard_model::{Container, ObjectRef, Pod, SIDECAR, SIDECAR_ROLE, Text, Waiting};
 
 /// Parts of a driver's name that tell nothing about which driver it is.
 const COMMON_WORDS: [&str; 9] =
     ["csi", "com", "org", "io", "k8s", "sigs", "storage", "driver", "kubernetes"];
-const SIDECAR: &str = "mountguard-sidecar";
-const SIDECAR_ROLE: &str = "mountguard.io/sidecar";
 
 /// The pods of all drivers, by the node that they serve. Controllers serve every node, and have none.
 #[derive(Debug, Default, PartialEq)]

@@ -20,8 +20,7 @@ pub(crate) fn on_volumes<'a>(
     pod: &'a Pod,
 ) -> impl Iterator<Item = (ObjectRef, &'a Finding)> {
     pod.claims().filter(|_| pod.holds_its_volumes()).flat_map(move |(_, claim)| {
-        let handle =
-            index.volume_of(&claim).and_then(|it| it.spec.csi.as_ref()).map(|it| &it.volume_handle);
+        let handle = index.handle_of(&claim);
         let counts = move |finding: &&Finding| {
             // Wherever the owner's pod is, it is that pod's data.
             let is_owner =
@@ -86,10 +85,7 @@ fn tell_sides(index: &Index, clue: &mut Clue, (pod, own): (&Pod, &ObjectRef), fi
     let disk = owner.first().map_or_else(|| "another volume".to_owned(), name);
     let mut sides = format!("{} is mounted from the disk of {disk}", name(intruder));
     let claim = index.claim_with(intruder);
-    let is_intruder = index
-        .volume_of(own)
-        .and_then(|it| it.spec.csi.as_ref())
-        .is_some_and(|it| it.volume_handle == *intruder);
+    let is_intruder = index.handle_of(own) == Some(intruder);
     let is_there = |other: &&Pod| other.node().is_some_and(|node| index.is_at(&finding.site, node));
     let seen = claim.iter().flat_map(|claim| index.users_of(claim).take(MAX_RIVALS)).find(is_there);
     let writer = if is_intruder { Some(pod) } else { seen };

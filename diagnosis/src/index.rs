@@ -348,6 +348,11 @@ impl Index {
         })
     }
 
+    /// The CSI handle of this claim's volume.
+    pub(crate) fn handle_of(&self, claim: &ObjectRef) -> Option<&Text> {
+        Some(&self.volume_of(claim)?.spec.csi.as_ref()?.volume_handle)
+    }
+
     /// The claim of the volume with this CSI handle.
     pub(crate) fn claim_with(&self, handle: &str) -> Option<ObjectRef> {
         let claim =

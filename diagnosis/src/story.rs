@@ -42,8 +42,7 @@ impl Volumes {
         let mut stories = Vec::new();
         for (volume, id) in pod.claims() {
             let bound = index.claim(&id).map(|claim| &claim.spec.volume_name);
-            let handle = index.volume_of(&id).and_then(|it| it.spec.csi.as_ref());
-            let names = bound.into_iter().chain(handle.map(|csi| &csi.volume_handle));
+            let names = bound.into_iter().chain(index.handle_of(&id));
             stories.extend(names.chain([&volume.name]).map(|it| (it.clone(), Story::of(&id))));
         }
         let of_its_own = |it: &Volume| (it.name.clone(), Story::Volume(it.name.clone()));

@@ -8,6 +8,11 @@ use crate::selector::LabelSelector;
 /// [`OwnershipChange`](crate::OwnershipChange) that it made to a pod.
 pub const OWNERSHIP_CHANGED: &str = "mountguard.io/ownership-changed";
 
+/// The name of the sidecar's container.
+pub const SIDECAR: &str = "mountguard-sidecar";
+/// The label of each pod that has the sidecar, whose value is `node` or `controller`.
+pub const SIDECAR_ROLE: &str = "mountguard.io/sidecar";
+
 fields! {
     /// Mutating or validating.
     WebhookConfiguration { metadata: ObjectMeta, webhooks: Vec<Webhook> }

@@ -202,3 +202,15 @@ fn a_routine_line_an_option_or_a_name_is_no_clue() {
         assert_eq!(causes(&[&line]), expected, "{line}");
     }
 }
+
+#[test]
+fn one_cause_is_given_for_eight_volumes_and_the_rest_are_counted() {
+    for (volumes, note) in [(8, None), (11, Some("note: the same on 3 more volumes"))] {
+        let lines: Vec<_> =
+            (0..volumes).map(|it| NO_SECRET.replace("tls", &format!("s{it}"))).collect();
+        let report = ask(&lines.iter().map(String::as_str).collect::<Vec<_>>());
+        let causes = &report.stuck[0].1.causes;
+        let said = causes[7].evidence.get(1).map(ToString::to_string);
+        assert_eq!((causes.len(), said.as_deref()), (8, note));
+    }
+}
