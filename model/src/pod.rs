@@ -34,6 +34,7 @@ fields! {
         affinity: Affinity,
         tolerations: Vec<Toleration>,
         scheduling_gates: Vec<Named>,
+        termination_grace_period_seconds: Option<i64>,
         security_context: Option<SecurityContext>,
         os: Option<Named>,
         resources: Option<IgnoredAny>,
@@ -46,11 +47,13 @@ fields! {
         service_account: Option<Text>,
     }
 
-    /// Only the half of each that binds the scheduler. A preference proves nothing.
-    Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity }
+    /// The half of each that binds the scheduler. A preference proves nothing.
+    Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
     NodeAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         required: Option<NodeSelector>,
+        #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")]
+        preferred: Vec<IgnoredAny>,
     }
     PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
@@ -243,6 +246,22 @@ impl Pod {
 
     pub fn has_finished(&self) -> bool {
         matches!(self.status.phase, PodPhase::Succeeded | PodPhase::Failed)
+    }
+
+    /// Whether its containers have stopped for good, or will never start. Only its kubelet can tell
+    /// that, and not whoever marks the pods of a lost node Failed.
+    pub fn has_stopped(&self) -> bool {
+        let runs = self.container_statuses().any(|it| it.state.running.is_some());
+        let is_written_off = self.disruption().is_some_and(|it| it.reason == "DeletionByPodGC");
+        match self.node() {
+            Some(_) => self.has_finished() && !runs && !is_written_off,
+            None => !self.holds_its_volumes(),
+        }
+    }
+
+    /// Why it is being evicted or preempted, if it is.
+    pub fn disruption(&self) -> Option<&Condition> {
+        self.condition("DisruptionTarget").filter(|it| it.is_true())
     }
 
     /// False once it has finished or is being deleted. A controller replaces such a pod at once, so

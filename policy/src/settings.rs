@@ -14,7 +14,7 @@ pub(crate) const GID: &str = "mountguard.io/gid";
 #[derive(Clone, Debug)]
 #[cfg_attr(feature = "flags", derive(clap::Args), command(about = None, long_about = None))]
 pub struct Settings {
-    /// For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or off
+    /// For a second pod on a ReadWriteOnce claim: deny, exclusive, queue, colocate, warn or off
     #[cfg_attr(feature = "flags", arg(long, value_name = "MODE", default_value_t, value_parser = Rwo::parse))]
     pub rwo: Rwo,
     /// For a pod with fsGroup: on-root-mismatch, supplemental-groups or off
@@ -114,7 +114,7 @@ macro_rules! modes {
 
 modes! {
     /// What happens to a second pod on a ReadWriteOnce volume.
-    Rwo = "mountguard.io/rwo" { #[default] Deny, Exclusive, Warn, Off }
+    Rwo = "mountguard.io/rwo" { #[default] Deny, Exclusive, Queue, Colocate, Warn, Off }
     /// How a pod with `fsGroup` is spared the walk over its files.
     Ownership = "mountguard.io/ownership" { #[default] OnRootMismatch, SupplementalGroups, Off }
     /// Whether a pod is spared the relabelling of its files.
