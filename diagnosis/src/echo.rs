@@ -30,6 +30,8 @@ pub(crate) fn drop_outdated(messages: &mut Vec<(Option<ObjectRef>, Message)>) {
         let mut words = text.split_whitespace().take(12);
         regex!(r"(?:^|\s)(?:Normal|Warning)\s").is_match(text)
             && words.any(|word| [STUCK_REASON, UNSTUCK_REASON, CONTROLLER].contains(&word))
+            || regex!(r"(?:^|\s)(?:Normal\s+(?:Queued|Released)|Warning\s+TurnBlocked)\s")
+                .is_match(text)
     };
     let mut seen = HashSet::new();
     messages.reverse();

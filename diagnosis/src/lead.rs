@@ -32,7 +32,9 @@ impl Lead {
         match object {
             Object::Pod(pod) => {
                 let are_running = pod.has_mounted() && !pod.has_finished();
-                let users = pod.claims().map(|(_, claim)| Self::Users { claim, are_running });
+                // A long line must not crowd out those that hold the claim.
+                let held = pod.claims().filter(|_| !pod.has_our_gate());
+                let users = held.map(|(_, claim)| Self::Users { claim, are_running });
                 users.chain(posts(pod).map(Self::Drivers)).collect()
             }
             Object::Volume(it) => {

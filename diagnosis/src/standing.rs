@@ -28,7 +28,7 @@ pub enum Standing {
     Fine,
     /// It is not stuck, but time alone could make it so.
     Unsettled,
-    /// It waits for something other than a volume.
+    /// It waits for something other than a volume, or for its turn.
     Elsewhere,
     Stuck(Box<Conclusion>),
 }
@@ -56,6 +56,9 @@ impl Index {
 
     /// A wait that is shorter than `patience` is not yet trouble.
     pub fn standing(&self, id: &ObjectRef, now: Timestamp, patience: SignedDuration) -> Standing {
+        if self.pod(id).is_some_and(Pod::has_our_gate) {
+            return Standing::Elsewhere;
+        }
         if self.waiting_since(id).is_some_and(|since| now.duration_since(since) < patience) {
             return Standing::Unsettled;
         }

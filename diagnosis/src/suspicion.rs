@@ -10,6 +10,8 @@ use crate::sidecar::Severity;
 /// Most that are will be fine in a moment, as every pod is one while it starts.
 pub fn is_suspect(object: &Object) -> bool {
     match object {
+        // A wait in line is no trouble, and a line may be long.
+        Object::Pod(pod) if pod.has_our_gate() => false,
         Object::Pod(pod) => {
             let is_well = pod.has_finished() || pod.is_ready() && !pod.is_stuck();
             let is_leaving = pod.metadata.is_terminating();

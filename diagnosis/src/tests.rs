@@ -7,6 +7,7 @@ mod meaning;
 mod objects;
 mod ours;
 mod properties;
+mod queue;
 mod refusal;
 mod remedies;
 mod runbook;

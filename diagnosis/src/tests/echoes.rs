@@ -41,3 +41,15 @@ fn only_the_last_word_counts_and_a_real_error_says_more() {
         assert_eq!(answers(&events), [expected], "{events}");
     }
 }
+
+#[test]
+fn what_it_says_of_a_line_is_no_clue_to_another_cause() {
+    let noise = "pvc/data: Multi-Attach error for volume \"x\", or no space left on device.";
+    for event in ["Normal  Queued", "Normal  Released", "Warning  TurnBlocked"] {
+        // Not every listing has a column for the source.
+        for source in ["mountguard-controller", ""] {
+            let said = format!("  {event}  5m  {source}  {noise}\n");
+            assert_eq!(answers(&said), [("unknown", Confidence::Low)], "{said}");
+        }
+    }
+}
