@@ -15,6 +15,7 @@ mod error;
 mod events;
 mod eviction;
 mod features;
+mod gate;
 mod index;
 mod list;
 mod metrics;

@@ -2,7 +2,7 @@
 //! can follow.
 
 use kube::api::GetParams;
-use mountguard_model::{MOVED, PROBATION, PartialObject, SICK, Taint};
+use mountguard_model::{MOVED, PROBATION, SICK, Taint};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -16,12 +16,12 @@ impl Client {
         node: &mut Target,
         conditions: &[NewCondition],
     ) -> Result<(), Error> {
-        self.patch_node(node, Part::Status, json!({"status": {"conditions": conditions}})).await
+        self.advance(node, Part::Status, json!({"status": {"conditions": conditions}})).await
     }
 
     pub async fn set_moved(&self, node: &mut Target, moved: &str) -> Result<(), Error> {
         let patch = json!({"metadata": {"annotations": {MOVED: moved}}});
-        self.patch_node(node, Part::Whole, patch).await
+        self.advance(node, Part::Whole, patch).await
     }
 
     /// Takes off our conditions and our annotation.
@@ -29,7 +29,7 @@ impl Client {
         let gone = [SICK, PROBATION].map(|it| json!({"type": it, "$patch": "delete"}));
         let patch =
             json!({"metadata": {"annotations": {MOVED: null}}, "status": {"conditions": gone}});
-        self.patch_node(node, Part::Status, patch).await
+        self.advance(node, Part::Status, patch).await
     }
 
     /// A patch replaces the whole list, so the others' taints are read and sent back as they came,
@@ -43,12 +43,6 @@ impl Client {
         let all = stored["spec"]["taints"].as_array().into_iter().flatten();
         let ours = is_on.then(|| json!({"key": key, "effect": effect}));
         let taints: Vec<_> = all.filter(|it| it["key"] != *key).chain(&ours).collect();
-        self.patch_node(node, Part::Whole, json!({"spec": {"taints": taints}})).await
-    }
-
-    async fn patch_node(&self, node: &mut Target, part: Part, patch: Value) -> Result<(), Error> {
-        let answer = self.patch(node, part, patch).await?;
-        node.version = serde_json::from_str::<PartialObject>(&answer)?.metadata.resource_version;
-        Ok(())
+        self.advance(node, Part::Whole, json!({"spec": {"taints": taints}})).await
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use kube::core::Request;
-use mountguard_model::{Kind, ObjectMeta, ObjectRef, Text};
+use mountguard_model::{Kind, ObjectMeta, ObjectRef, PartialObject, Text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -73,6 +73,18 @@ impl Client {
 
     async fn patch_status(&self, target: &Target, status: Value) -> Result<(), Error> {
         self.patch(target, Part::Status, json!({"status": status})).await.map(drop)
+    }
+
+    /// A patch that others follow. `target` becomes the version that results.
+    pub(crate) async fn advance(
+        &self,
+        target: &mut Target,
+        part: Part,
+        patch: Value,
+    ) -> Result<(), Error> {
+        let answer = self.patch(target, part, patch).await?;
+        target.version = serde_json::from_str::<PartialObject>(&answer)?.metadata.resource_version;
+        Ok(())
     }
 
     /// Returns the object as it is afterwards, as JSON.
