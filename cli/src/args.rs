@@ -5,7 +5,7 @@ use clap_complete::Shell;
 
 use crate::connection::Access;
 use crate::output::Format;
-use crate::{audit, calls, inject, sidecars, why};
+use crate::{audit, calls, inject, release, sidecars, why};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -14,7 +14,7 @@ Examples:
   kubectl mountguard why -f describe.txt                 a paste or a dump, with no cluster
   helm template chart | kubectl mountguard audit -f -    what would hang or be rejected";
 
-/// Names the cause of a stuck pod or claim. It only reads.
+/// Names the cause of a stuck pod or claim. Only `release` writes.
 #[derive(Debug, Parser)]
 #[command(name = "kubectl-mountguard", bin_name = "kubectl mountguard", version)]
 #[command(after_help = EXAMPLES)]
@@ -38,6 +38,8 @@ pub(crate) enum Command {
     Audit(audit::Args),
     /// Show the modes in force, the sidecars, and what an uninstall has left
     Status,
+    /// Lift mountguard's gate from the pods that wait for a claim, which starts them all at once
+    Release(release::Args),
     /// List the CSI calls that the sidecars have seen
     Calls(calls::Args),
     /// List which volume holds each device name on each node

@@ -1,4 +1,4 @@
-//! `kubectl mountguard`: gather evidence, diagnose, render. It only reads.
+//! `kubectl mountguard`: gather evidence, diagnose, render. Only `release` writes.
 //!
 //! [`input`] reads files, and [`connection`] the API server and the sidecars. Everything is printed
 //! through [`output`].
@@ -13,6 +13,7 @@ mod inject;
 mod input;
 mod manifest;
 mod output;
+mod release;
 mod sidecars;
 mod status;
 mod table;
@@ -31,7 +32,8 @@ use crate::output::Printer;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// As for a mistake in the arguments. 1 is left to `audit`, for its findings.
+/// As for a mistake in the arguments. 1 is left to `audit` for its findings, and to `release` for
+/// a gate that stays.
 const COULD_NOT_RUN: u8 = 2;
 
 #[tokio::main(flavor = "current_thread")]
@@ -57,6 +59,7 @@ async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode>
         Command::Why(args) => why::run(&args, &access, printer).await?,
         Command::Audit(args) => return audit::run(&args, &access, printer).await,
         Command::Status => status::run(&access, printer).await?,
+        Command::Release(args) => return release::run(&args, &access, printer).await,
         Command::Calls(args) => calls::run(&args, &access, printer).await?,
         Command::Devices(args) => devices::run(&args, &access, printer).await?,
         Command::Inject(args) => inject::run(&args, printer)?,

@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+#[path = "process/release.rs"]
+mod release;
+
 use std::io::Write;
 use std::process::{Command, Stdio};
 
