@@ -24,6 +24,10 @@ pub trait Cache {
     /// Adds an object, or replaces the one of its name.
     fn apply(&mut self, object: Object);
     fn remove(&mut self, id: &ObjectRef);
+    /// It has been deleted, and was in this state.
+    fn remove_last(&mut self, object: &Object) {
+        self.remove(&object.id());
+    }
     fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = Name> + '_>;
     /// The object has changed into something that cannot be read.
     fn lose_track_of(&mut self, _: &ObjectRef) {}

@@ -30,6 +30,9 @@ pub struct Consumer {
     /// It matters only in a newcomer, and so is not stored.
     #[serde(skip)]
     pub(crate) may_be_debug_copy: bool,
+    /// Likewise, the claims that it waits for behind our gate.
+    #[serde(skip)]
+    pub(crate) awaited: Vec<Text>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +54,7 @@ pub(crate) enum Progress {
     Mounted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Controller {
     /// With its group after a dot, if it is a custom kind that has the name of a built-in one.
     pub kind: Text,
@@ -99,7 +102,7 @@ impl Consumer {
         let node = pod.node().map(Text::from);
         let progress = match pod.unschedulable_since() {
             _ if pod.has_sandbox() => Progress::Mounted,
-            _ if !spec.scheduling_gates.is_empty() => Progress::Gated,
+            _ if pod.foreign_gates().next().is_some() => Progress::Gated,
             Some(since) if node.is_none() => Progress::Unschedulable(since),
             _ => Progress::Starting,
         };
@@ -115,6 +118,7 @@ impl Consumer {
             node,
             progress,
             may_be_debug_copy: may_be_debug_copy(pod),
+            awaited: pod.awaited_claims().into_keys().collect(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Which volumes are guarded, and in which mode.
 
+use std::slice;
+
 use mountguard_model::Text;
 
 use crate::consumer::Consumer;
@@ -27,7 +29,40 @@ pub(crate) enum Backing {
     Unknown,
 }
 
+/// Why a pod cannot be gated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub(crate) enum NoWait {
+    #[strum(to_string = "a pod with a nodeName takes no scheduling gate")]
+    NamesItsNode,
+    #[strum(to_string = "a DaemonSet's pod can run on its own node alone")]
+    OfDaemonSet,
+    #[strum(to_string = "pods wait by claim, and this disk is used in another way too")]
+    NotOneClaim,
+}
+
 impl<'a> GuardedVolume<'a> {
+    /// Whether its mode keeps any pod from it.
+    pub(crate) fn is_enforced(&self) -> bool {
+        self.mode.is_for_one_pod()
+            || self.mode.rejects() && self.backing != Backing::NetworkFileSystem
+    }
+
+    pub(crate) fn why_no_wait(&self, pod: &Consumer, cluster: &ClusterView) -> Option<NoWait> {
+        let is_in_use = |route: &VolumeSource| match route {
+            VolumeSource::Claim(_) => route != self.source,
+            VolumeSource::Disk(_) => {
+                route == self.source || !cluster.pods_on(slice::from_ref(route)).is_empty()
+            }
+        };
+        if pod.node.is_some() {
+            Some(NoWait::NamesItsNode)
+        } else if pod.is_run_by("DaemonSet") {
+            Some(NoWait::OfDaemonSet)
+        } else {
+            cluster.routes_to(self.source).iter().any(is_in_use).then_some(NoWait::NotOneClaim)
+        }
+    }
+
     pub(crate) fn all(
         pod: &'a Consumer,
         cluster: &ClusterView,
@@ -66,7 +101,7 @@ impl<'a> GuardedVolume<'a> {
         let namespace = cluster.namespace_labels(&pod.name.namespace);
         let mode = chosen(annotation, namespace, warnings).unwrap_or(settings.rwo);
         let unlisted_driver = claim
-            .filter(|_| backing == Backing::Disk && mode != Rwo::Exclusive)
+            .filter(|_| backing == Backing::Disk && !mode.is_for_one_pod())
             .and_then(|claim| possible_network_driver(claim, cluster));
         Some(Self { source, mode, backing, unlisted_driver })
     }

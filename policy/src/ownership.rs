@@ -149,11 +149,7 @@ fn make(changes: &[OwnershipChange], pod: &Pod, mutation: &mut Mutation) {
 fn mark(changes: &[OwnershipChange], pod: &Pod, mutation: &mut Mutation) {
     let earlier = pod.ownership_changes();
     let tokens = earlier.iter().chain(changes).sorted().dedup().join(",");
-    if pod.metadata.annotations.count() == 0 {
-        mutation.set(&["metadata", "annotations"], json!({ OWNERSHIP_CHANGED: tokens }));
-    } else {
-        mutation.set(&["metadata", "annotations", OWNERSHIP_CHANGED], tokens);
-    }
+    mutation.annotate(pod, OWNERSHIP_CHANGED, tokens);
 }
 
 fn field(name: &str) -> [&str; 3] {

@@ -2,7 +2,8 @@
 
 use json_patch::jsonptr::PointerBuf;
 use json_patch::{AddOperation, Patch, PatchOperation, RemoveOperation, ReplaceOperation};
-use serde_json::Value;
+use mountguard_model::Pod;
+use serde_json::{Value, json};
 
 use crate::warning::Warning;
 
@@ -19,6 +20,17 @@ impl Mutation {
     pub(crate) fn set(&mut self, path: &[&str], value: impl Into<Value>) {
         let (path, value) = (pointer(path), value.into());
         self.patch.0.push(PatchOperation::Add(AddOperation { path, value }));
+    }
+
+    /// A pod with no annotations has no map to put one in, until a change has made it.
+    pub(crate) fn annotate(&mut self, pod: &Pod, key: &str, value: String) {
+        let map = ["metadata", "annotations"];
+        let is_made = self.patch.iter().any(|it| *it.path() == *pointer(&map));
+        if pod.metadata.annotations.count() == 0 && !is_made {
+            self.set(&map, json!({ key: value }));
+        } else {
+            self.set(&["metadata", "annotations", key], value);
+        }
     }
 
     pub(crate) fn replace(&mut self, path: &[&str], value: impl Into<Value>) {

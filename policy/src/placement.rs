@@ -42,6 +42,11 @@ impl<'a> Placement<'a> {
     /// Whether it will have just one node, also after the cluster has grown. A zone, a pool or a
     /// machine type that has one node today is no such pin.
     pub(crate) fn is_pinned(&self) -> bool {
+        self.names_its_node() || self.nodes.is_one_machine()
+    }
+
+    /// Whether a rule of its own or of a volume is about one node.
+    pub(crate) fn names_its_node(&self) -> bool {
         let only_node = self.only_node();
         let hostname = only_node.and_then(|node| self.nodes.get(node)?.get(HOSTNAME));
         let names_a_node = |key: &str, value: &str| {
@@ -63,7 +68,6 @@ impl<'a> Placement<'a> {
         self.pod.node.is_some()
             || labels.any(|(key, value)| names_a_node(key, value))
             || self.selectors.iter().any(is_pin)
-            || self.nodes.is_one_machine()
     }
 
     fn only_among(&self, nodes: impl Iterator<Item = (&'a str, &'a Labels)>) -> Option<&'a str> {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use mountguard_model::Labels;
+use mountguard_model::{Labels, Sharing};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::warning::{Expected, Place, Warning, ignore};
@@ -125,6 +125,26 @@ modes! {
 
 impl Rwo {
     pub(crate) fn rejects(self) -> bool {
-        matches!(self, Self::Deny | Self::Exclusive)
+        self.sharing().is_some()
+    }
+
+    /// Whether a pod waits where it can, and is rejected only where it cannot.
+    pub(crate) fn gates(self) -> bool {
+        matches!(self, Self::Queue | Self::Colocate)
+    }
+
+    /// Whether the volume is for one pod, and not just one node.
+    pub(crate) fn is_for_one_pod(self) -> bool {
+        self.sharing() == Some(Sharing::Queue)
+    }
+
+    /// For a pod that waits.
+    pub(crate) fn sharing(self) -> Option<Sharing> {
+        match self {
+            Self::Deny => Some(Sharing::Deny),
+            Self::Exclusive | Self::Queue => Some(Sharing::Queue),
+            Self::Colocate => Some(Sharing::Colocate),
+            Self::Warn | Self::Off => None,
+        }
     }
 }

@@ -7,10 +7,12 @@ mod advice;
 mod conflict;
 mod holder;
 mod joining;
+mod remark;
 #[cfg(test)]
 mod tests;
 
 use jiff::Timestamp;
+use mountguard_model::Name;
 
 pub use self::conflict::Conflict;
 pub use self::holder::Reservation;
@@ -46,9 +48,34 @@ pub fn is_open_to_all(
     settings: &Settings,
 ) -> bool {
     GuardedVolume::of(source, pod, cluster, settings, &mut Vec::new()).is_none_or(|it| {
-        it.mode == Rwo::Off
-            || (it.backing == Backing::NetworkFileSystem && it.mode != Rwo::Exclusive)
+        it.mode == Rwo::Off || (it.backing == Backing::NetworkFileSystem && !it.is_enforced())
     })
+}
+
+/// The claims on which a pod that has no gate may meet one that is being released.
+pub fn claims_with_lines(pod: &Consumer, cluster: &ClusterView, settings: &Settings) -> Vec<Name> {
+    let volumes = judged_volumes(pod, cluster, settings, &mut Vec::new());
+    let claims = volumes.iter().filter(|it| it.mode.gates() && it.is_enforced());
+    let claims = claims.filter_map(|it| match it.source {
+        VolumeSource::Claim(claim) if !pod.ephemeral.contains(it.source) => Some(claim.clone()),
+        _ => None,
+    });
+    claims.collect()
+}
+
+/// What a pod waits for behind our gate is judged at its release. A gate that no mode asks for
+/// spares it nothing.
+fn judged_volumes<'a>(
+    pod: &'a Consumer,
+    cluster: &ClusterView,
+    settings: &Settings,
+    warnings: &mut Vec<Warning>,
+) -> Vec<GuardedVolume<'a>> {
+    let mut volumes = GuardedVolume::all(pod, cluster, settings, warnings);
+    let is_awaited = |volume: &GuardedVolume| matches!(volume.source, VolumeSource::Claim(it) if pod.awaited.contains(&it.name));
+    let waits = volumes.iter().any(|it| it.mode.gates() && is_awaited(it));
+    volumes.retain(|it| it.mode != Rwo::Off && !(waits && is_awaited(it)));
+    volumes
 }
 
 pub fn judge(
@@ -59,17 +86,12 @@ pub fn judge(
     now: Timestamp,
 ) -> Verdict {
     let mut verdict = Verdict::default();
-    for volume in GuardedVolume::all(newcomer, cluster, settings, &mut verdict.warnings) {
-        if volume.mode == Rwo::Off {
-            continue;
-        }
+    for volume in judged_volumes(newcomer, cluster, settings, &mut verdict.warnings) {
         let routes = cluster.routes_to(volume.source);
         let (holders, parked) = holders(newcomer, &routes, cluster, reserved, now);
         let are_parked = holders.is_empty();
         let holders = if are_parked { parked } else { holders };
-        if volume.mode == Rwo::Exclusive
-            || (volume.mode.rejects() && volume.backing != Backing::NetworkFileSystem)
-        {
+        if volume.is_enforced() {
             // Two rivals always have one of these in common: a pod that names a disk inline also
             // reserves each claim on it.
             let meets = |it: &_| it == volume.source || matches!(it, VolumeSource::Claim(_));

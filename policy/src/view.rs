@@ -50,7 +50,9 @@ impl ClusterView {
     pub fn apply(&mut self, object: Object) {
         let name = object.metadata().full_name();
         match object {
-            Object::Pod(pod) if !pod.holds_its_volumes() => self.remove(Kind::Pod, &name),
+            Object::Pod(pod) if !pod.holds_its_volumes() || pod.has_our_gate() => {
+                self.remove(Kind::Pod, &name)
+            }
             Object::Pod(pod) => self.put_pod(Arc::new(Consumer::new(&pod))),
             Object::Claim(claim) => drop(self.claims.insert(name, ClaimFacts::from(&*claim))),
             Object::Volume(volume) => self.put_volume(name.name, (*volume).into()),

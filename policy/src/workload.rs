@@ -26,8 +26,18 @@ use crate::warning::{Place, Warning};
 #[derive(Debug)]
 pub struct Collision {
     source: VolumeSource,
-    rejects: bool,
+    fate: Fate,
     pub fix: Fix,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+enum Fate {
+    #[strum(to_string = "can hang on Multi-Attach")]
+    Hangs,
+    #[strum(to_string = "will be rejected")]
+    IsRejected,
+    #[strum(to_string = "will wait for ever")]
+    Waits,
 }
 
 impl fmt::Display for Collision {
@@ -37,8 +47,7 @@ impl fmt::Display for Collision {
             Some(Action::ForbidOverlap) => "a run that overlaps another",
             _ => "every pod but the first",
         };
-        let fate = if self.rejects { "will be rejected" } else { "can hang on Multi-Attach" };
-        write!(f, "{} is ReadWriteOnce, so {who} {fate}", self.source)
+        write!(f, "{} is ReadWriteOnce, so {who} {}", self.source, self.fate)
     }
 }
 
@@ -61,13 +70,22 @@ pub fn check(
     (found.map(|overlap| overlap.into_collision(workload)), warnings)
 }
 
-/// Switches a Deployment that would hang in a rollout to Recreate, where that was asked for.
+/// Switches a Deployment that would hang in a rollout to Recreate, where that was asked for. Under
+/// `queue` it always would, so there only an annotation or a label can decline.
 pub fn mutate(workload: &Workload, cluster: &ClusterView, settings: &Settings) -> Mutation {
     let mut mutation = Mutation::default();
     let annotation = workload.metadata.annotations.get(Rollout::KEY).zip(Some(Place::Workload));
     let namespace = cluster.namespace_labels(&workload.metadata.namespace);
-    let rollout = chosen(annotation, namespace, &mut mutation.warnings);
-    if rollout.unwrap_or(settings.rollout) != Rollout::Recreate {
+    let rollout: Option<Rollout> = chosen(annotation, namespace, &mut mutation.warnings);
+    let is_queued = || {
+        let pod = template(workload);
+        let volumes = GuardedVolume::all(&pod, cluster, settings, &mut Vec::new());
+        volumes.iter().any(|it| it.mode == Rwo::Queue)
+    };
+    if !rollout.map_or_else(
+        || settings.rollout == Rollout::Recreate || is_queued(),
+        |it| it == Rollout::Recreate,
+    ) {
         return mutation;
     }
     // The whole field, since `rollingUpdate` is invalid beside Recreate.
@@ -87,15 +105,16 @@ pub fn mutate(workload: &Workload, cluster: &ClusterView, settings: &Settings) -
 struct Overlap {
     source: VolumeSource,
     mode: Rwo,
+    fate: Fate,
     unlisted_driver: Option<Text>,
     change: Change,
 }
 
 impl Overlap {
     fn into_collision(self, workload: &Workload) -> Collision {
-        let Self { source, mode, unlisted_driver, change } = self;
+        let Self { source, fate, unlisted_driver, change, .. } = self;
         let fix = Fix { unlisted_driver, ..change.into() }.for_workload(&workload.metadata);
-        Collision { source, rejects: mode.rejects(), fix }
+        Collision { source, fate, fix }
     }
 }
 
@@ -114,15 +133,25 @@ fn overlaps(
     // Pods of one template have every term in common. A DaemonSet's are sent to their nodes regardless.
     let are_drawn_together = !pod.beside().is_empty() && workload.kind != Kind::DaemonSet;
     let overlap = |volume: GuardedVolume| {
+        let can_wait =
+            workload.kind != Kind::DaemonSet && volume.why_no_wait(&pod, cluster).is_none();
+        let fate = match volume.mode {
+            mode if mode.gates() && can_wait => Fate::Waits,
+            mode if mode.rejects() => Fate::IsRejected,
+            _ => Fate::Hangs,
+        };
         let change = match volume.backing {
             Backing::Unknown => None,
-            _ if volume.mode == Rwo::Exclusive => to_one_pod(workload),
+            // Runs that end are what a line is for.
+            _ if fate == Fate::Waits && matches!(workload.kind, Kind::Job | Kind::CronJob) => None,
+            _ if volume.mode.is_for_one_pod() => to_one_pod(workload),
             Backing::NetworkFileSystem => None,
             Backing::Disk if is_pinned => to_move(workload, &pod, &placement, cluster),
+            Backing::Disk if fate == Fate::Waits => None,
             Backing::Disk => to_one_pod(workload).filter(|_| !are_drawn_together),
         }?;
         let GuardedVolume { source, mode, unlisted_driver, .. } = volume;
-        Some(Overlap { source: source.clone(), mode, unlisted_driver, change })
+        Some(Overlap { source: source.clone(), mode, fate, unlisted_driver, change })
     };
     GuardedVolume::all(&pod, cluster, settings, warnings).into_iter().filter_map(overlap).collect()
 }

@@ -32,7 +32,7 @@ fn each_mistake_is_one_line() {
 
     // Every row that gets past its own mistake stops at the busy port.
     for (change, cause) in [
-        (("--rwo", "dney"), "'dney' for '--rwo <MODE>': valid values are deny, exclusive, warn, off"),
+        (("--rwo", "dney"), "'dney' for '--rwo <MODE>': valid values are deny, exclusive, queue, colocate, warn, off"),
         (("--rwoo", "deny"), "unexpected argument '--rwoo'"),
         (("--listen", "8443"), "invalid value '8443' for '--listen"),
         (("--namespace", ""), "not provided: --namespace"),

@@ -23,7 +23,7 @@ pub(super) fn fix(
     }
     let change = within_workload(newcomer, holder).unwrap_or_else(|| {
         match pin(newcomer, holder, volume.source, cluster) {
-            _ if harm == Harm::Exclusive => Change::StopHolder,
+            _ if matches!(harm, Harm::Exclusive(_)) => Change::StopHolder,
             Some(pin) if pin.has_been_added_to(newcomer) => Change::AwaitEnd,
             Some(pin) if harm == Harm::PinnedElsewhere || newcomer.node.is_some() => {
                 Change::ReplacePin(pin)
@@ -39,6 +39,20 @@ pub(super) fn fix(
         stuck_job: stuck_job(newcomer).filter(|_| is_pin && volume.mode.rejects()),
         change,
     }
+}
+
+/// Whether the newcomer comes after the holder, as opposed to running beside one that stays.
+pub(super) fn takes_turns(
+    newcomer: &Consumer,
+    holder: &Consumer,
+    harm: Harm,
+    change: &Change,
+) -> bool {
+    let ends = |pod: &Consumer| pod.controller.as_ref().is_none_or(Controller::is_one_run);
+    harm == Harm::PinnedElsewhere
+        || change.action().is_some()
+        || matches!(change, Change::StopOldPodFirst | Change::AwaitRetry)
+        || ends(holder) && ends(newcomer)
 }
 
 /// If the two are of one workload, the change to that.

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use jiff::SignedDuration;
 use mountguard_model::{Name, Text};
 
+use super::remark::Remark;
 use crate::consumer::Consumer;
 use crate::fix::{Change, Fix};
+use crate::settings::Rwo;
 use crate::source::VolumeSource;
 use crate::warning::HolderName;
 
@@ -26,12 +28,13 @@ pub struct Conflict {
     /// How long its reservation has left, if it has only that.
     pub(super) reserved_for: Option<SignedDuration>,
     pub(super) harm: Harm,
+    pub(super) remark: Option<Remark>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub(super) enum Harm {
-    #[strum(to_string = "Its mode is exclusive, so no second pod may use it")]
-    Exclusive,
+    #[strum(to_string = "Its mode is {0}, so no second pod may use it")]
+    Exclusive(Rwo),
     #[strum(to_string = "This pod cannot run on that node, so it would hang on Multi-Attach")]
     PinnedElsewhere,
     #[strum(to_string = "On any other node this pod would hang on Multi-Attach")]
@@ -57,6 +60,7 @@ impl fmt::Display for Conflict {
                  the reservation expires in {} s.",
                 left.as_secs() + 1
             ),
-        }
+        }?;
+        self.remark.iter().try_for_each(|remark| write!(f, "\n{remark}"))
     }
 }

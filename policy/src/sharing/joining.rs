@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use super::advice;
 use super::conflict::{Conflict, Harm};
 use super::holder::Holder;
+use super::remark::Remark;
 use crate::consumer::{Consumer, Progress};
 use crate::guarded::{Backing, GuardedVolume};
 use crate::placement::Placement;
-use crate::settings::Rwo;
 use crate::view::ClusterView;
 use crate::warning::{HolderName, MayJoin};
 
@@ -29,7 +29,7 @@ impl<'a> SharedVolume<'a> {
         let first = *self.holders.first()?;
         match (self.volume.backing, self.volume.mode) {
             (Backing::Unknown, _) => return Some(Ok((first, MayJoin::NoClaimYet))),
-            (_, Rwo::Exclusive) => return Some(Err(first)),
+            (_, mode) if mode.is_for_one_pod() => return Some(Err(first)),
             (Backing::NetworkFileSystem, _) => {
                 return Some(Ok((first, MayJoin::NetworkFileSystem)));
             }
@@ -118,20 +118,24 @@ impl<'a> SharedVolume<'a> {
 
     pub(super) fn conflict_with(&self, holder: Holder) -> Conflict {
         let excludes = |node| Placement::of(self.newcomer, self.cluster).excludes(node);
-        let harm = if self.volume.mode == Rwo::Exclusive {
-            Harm::Exclusive
+        let harm = if self.volume.mode.is_for_one_pod() {
+            Harm::Exclusive(self.volume.mode)
         } else if !self.is_foreign(holder) && holder.node.is_some_and(excludes) {
             Harm::PinnedElsewhere
         } else {
             Harm::MayLandElsewhere
         };
         let others = self.holders.iter().filter(|other| !Arc::ptr_eq(other.pod, holder.pod));
+        let fix = advice::fix(self.newcomer, holder, &self.volume, harm, self.cluster);
+        let no_wait = self.volume.why_no_wait(self.newcomer, self.cluster);
+        let takes_turns = advice::takes_turns(self.newcomer, holder.pod, harm, &fix.change);
         Conflict {
+            remark: Remark::of(self.volume.mode, no_wait, takes_turns),
             source: self.volume.source.clone(),
             holders: [&holder].into_iter().chain(others).map(|holder| holder.pod.clone()).collect(),
             node: holder.node.map(Into::into),
             rejects: self.volume.mode.rejects(),
-            fix: advice::fix(self.newcomer, holder, &self.volume, harm, self.cluster),
+            fix,
             holder: self.name_of(holder),
             reserved_for: holder.reserved_until.map(|expires| expires.duration_since(self.now)),
             harm,

@@ -13,6 +13,7 @@ fn a_rejection_names_the_claim_the_holder_its_node_and_the_fix() {
         message(&[pod("db").of_deployment("db", "5d8").running_on("n1")], &pod("new")),
         "ReadWriteOnce claim \"data\" is in use by pod \"db\" on node \"n1\". \
          On any other node this pod would hang on Multi-Attach.\n\
+         The mode colocate would have it run on that pod's node, where both can write: annotate the claim mountguard.io/rwo=colocate.\n\
          Fix: run it beside that pod. Add to its spec: affinity: \
          {\"podAffinity\":{\"requiredDuringSchedulingIgnoredDuringExecution\":\
          [{\"labelSelector\":{\"matchLabels\":{\"app\":\"db\"}},\"topologyKey\":\"kubernetes.io/hostname\"}]}}"
@@ -53,7 +54,7 @@ fn a_job_is_told_every_step() {
         ("runs with none", run("ci-1"), run("ci-2"), &[r#""matchLabels":{"mountguard.io/shares":"data"}"#, r#"Add to its labels: {"mountguard.io/shares":"data"}"#, "delete job ci-2"]),
     ] {
         let message = message(&[holder], &newcomer);
-        let lines: Vec<_> = message.lines().skip(1).collect();
+        let lines: Vec<_> = message.lines().skip(2).collect();
         let is_told = lines.len() == steps.len() && lines.iter().zip(steps).all(|(line, step)| line.contains(step));
         assert!(is_told, "{situation}: {message}");
     }
@@ -102,7 +103,7 @@ fn the_fix_suits_the_newcomer() {
         ("an owner whose name is a command", db().of("Job", "a'; rm x"), pod("new").of("Job", "a'; rm x"), r"patch job 'a'\''; rm x' -p"),
     ] {
         let message = message(&[holder], &newcomer);
-        assert!(message.contains(fix) && message.lines().count() == 2, "{situation}: {message}");
+        assert!(message.contains(fix) && message.lines().count() == 3, "{situation}: {message}");
     }
 }
 

@@ -200,6 +200,6 @@ fn modes_and_where_they_come_from() {
     assert_eq!(outcome(&verdict(&[db(), on_claim("off")], &pod("new"), &locked)), "rejected");
     assert_eq!(
         verdict(&[on_claim("\u{1b}[2Jdney")], &pod("new"), &Settings::default()).warnings.iter().map(Warning::to_string).collect::<Vec<_>>(),
-        [r#"ignored mountguard.io/rwo="\u{1b}[2Jdney" on claim "data": valid values are deny, exclusive, warn, off"#]
+        [r#"ignored mountguard.io/rwo="\u{1b}[2Jdney" on claim "data": valid values are deny, exclusive, queue, colocate, warn, off"#]
     );
 }

@@ -57,7 +57,9 @@ fn a_mistyped_mode_warns_and_the_default_applies() {
     space.create(&claim("data").annotation(KEY, "of"));
     let first = space.create(&unplaced("db", "data"));
     assert!(
-        first.warns("\"of\" on claim \"data\": valid values are deny, exclusive, warn, off"),
+        first.warns(
+            "\"of\" on claim \"data\": valid values are deny, exclusive, queue, colocate, warn, off"
+        ),
         "{first:?}"
     );
     space.try_create(&unplaced("second", "data")).rejection();

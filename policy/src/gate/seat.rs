@@ -1,0 +1,51 @@
+//! Whether a waiting pod can run on a given node.
+
+use mountguard_model::{Node, Pod, Taint};
+
+use super::outcome::Unfit;
+use crate::consumer::Consumer;
+use crate::placement::Placement;
+use crate::view::ClusterView;
+
+const CORDON: &str = "node.kubernetes.io/unschedulable";
+
+pub(super) struct Seat<'a> {
+    pub pod: &'a Pod,
+    pub consumer: &'a Consumer,
+    pub view: &'a ClusterView,
+}
+
+impl Seat<'_> {
+    /// Room is not looked at: the scheduler can make it, by preemption.
+    pub(super) fn on<'n>(&self, node: Option<&'n Node>) -> Result<&'n Node, Unfit> {
+        let node = node.filter(|it| it.unready().is_none()).ok_or(Unfit::Unready)?;
+        let repels = |it: &Taint| it.repels(&self.pod.spec.tolerations);
+        if node.spec.unschedulable || node.spec.taints.iter().any(|it| it.key == CORDON) {
+            // Also for a pod that tolerates it, or a drain would never empty the node.
+            Err(Unfit::Cordoned)
+        } else if node.spec.taints.iter().any(repels) {
+            Err(Unfit::Tainted)
+        } else if Placement::of(self.consumer, self.view).excludes(&node.metadata.name) {
+            Err(Unfit::RuledOut)
+        } else {
+            Ok(node)
+        }
+    }
+
+    /// Whether either must stay away from the other.
+    pub(super) fn shuns(&self, other: &Pod) -> bool {
+        let home = &self.pod.metadata.namespace;
+        let namespace = (home.as_str(), self.view.namespace_labels(home));
+        [(self.pod, other), (other, self.pod)].into_iter().any(|(one, other)| {
+            let mut terms = one.spec.affinity.pod_anti_affinity.required.iter();
+            terms.any(|it| it.selects(home, &other.metadata.labels, namespace))
+        })
+    }
+
+    /// Whether the scheduler might well choose this node by itself. Among the nodes that we have
+    /// read there may be no other, so only a pod's own pin shows that it has no choice.
+    pub(super) fn is_as_good_as_any(&self, was_evicted: bool) -> bool {
+        let is_choosy = !self.pod.spec.affinity.node_affinity.preferred.is_empty();
+        !(is_choosy || was_evicted) || Placement::of(self.consumer, self.view).names_its_node()
+    }
+}
