@@ -10,18 +10,18 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
-use kube::api::PostParams;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{error, warn};
 
-use crate::client::Client;
 use crate::error::{Error, within};
-use crate::owner::Owner;
+use crate::home::Home;
 
-const RESOURCE: &str = "leases";
 /// Only Kubernetes' own fields carry meaning in version 1, and a later one must keep them.
 const VERSION: (&str, &str) = ("mountguard.io/version", "1");
+/// The annotation in which a leader that releases gated pods repeats its identity. One of an earlier
+/// release would keep it, but not put its own there.
+pub(crate) const RELEASES_GATES: &str = "mountguard.io/releases-gates";
 const ROUND: Duration = Duration::from_secs(2);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long after a renewal the leader may begin an act.
@@ -31,11 +31,9 @@ const LEASE: Duration = Duration::from_secs(12);
 const MAX_LEASE: Duration = Duration::from_mins(5);
 
 pub struct Election {
-    client: Client,
-    leases: kube::Api<Lease>,
+    home: Home,
     name: String,
     identity: String,
-    owner: Owner,
     /// The version that was last seen, and until when it keeps others out.
     seen: Option<(String, Instant)>,
     /// Whether the Lease has ever been seen to exist.
@@ -58,26 +56,9 @@ impl Term {
 
 impl Election {
     /// No two processes may have the same `identity`.
-    pub fn new(
-        client: Client,
-        namespace: &str,
-        name: &str,
-        identity: String,
-        owner: Owner,
-    ) -> Self {
-        let leases = kube::Api::namespaced(client.kube.clone(), namespace);
+    pub fn new(home: Home, name: &str, identity: String) -> Self {
         let (seen, has_existed, mandate, wary_until) = Default::default();
-        Self {
-            client,
-            leases,
-            name: name.into(),
-            identity,
-            owner,
-            seen,
-            has_existed,
-            mandate,
-            wary_until,
-        }
+        Self { home, name: name.into(), identity, seen, has_existed, mandate, wary_until }
     }
 
     /// Waits to be elected, and then runs `work` until the term ends. It stands, and stays, only
@@ -157,7 +138,9 @@ impl Election {
             self.wary_until = Some(now + LEASE);
         }
         self.has_existed = true;
-        self.write(stored, Some(&self.identity), LEASE).await?;
+        let mut lease = stored.unwrap_or_default();
+        lease.annotations_mut().insert(RELEASES_GATES.into(), self.identity.clone());
+        self.write(lease, Some(&self.identity), LEASE).await?;
         Ok(!self.is_wary(now))
     }
 
@@ -170,7 +153,7 @@ impl Election {
         let resign = async {
             match self.read().await?.filter(|it| holder(it) == Some(&self.identity)) {
                 Some(lease) if !self.is_wary(Instant::now()) => {
-                    self.write(Some(lease), None, LEASE).await
+                    self.write(lease, None, LEASE).await
                 }
                 _ => Ok(()),
             }
@@ -183,7 +166,7 @@ impl Election {
         loop {
             let stored = self.read().await?;
             let was_held = stored.as_ref().is_none_or(|it| holder(it).is_some());
-            match self.write(stored, Some(&self.identity), length).await {
+            match self.write(stored.unwrap_or_default(), Some(&self.identity), length).await {
                 Err(error) if error.code() == Some(409) => sleep(ROUND / 4).await,
                 Ok(()) if was_held => {
                     sleep(LEASE).await;
@@ -195,23 +178,19 @@ impl Election {
     }
 
     async fn read(&self) -> Result<Option<Lease>, Error> {
-        self.client.read(RESOURCE, || self.leases.get_opt(&self.name)).await
+        self.home.read(&self.name).await
     }
 
-    /// Fails unless the Lease is still as `stored`.
+    /// Fails unless the Lease is still as it was read.
     async fn write(
         &self,
-        stored: Option<Lease>,
+        mut lease: Lease,
         new_holder: Option<&str>,
         length: Duration,
     ) -> Result<(), Error> {
-        let (is_new, mut lease) = (stored.is_none(), stored.unwrap_or_default());
         let (now, changes_hands) = (MicroTime(Timestamp::now()), holder(&lease) != new_holder);
         lease.metadata.name = Some(self.name.clone());
         lease.annotations_mut().entry(VERSION.0.into()).or_insert_with(|| VERSION.1.into());
-        if let Some(owner) = self.owner.borrow().clone() {
-            lease.metadata.owner_references = Some(vec![owner]);
-        }
         let spec = lease.spec.get_or_insert_default();
         if changes_hands && new_holder.is_some() {
             spec.acquire_time = Some(now.clone());
@@ -221,19 +200,11 @@ impl Election {
         spec.holder_identity = new_holder.map(Into::into);
         spec.lease_duration_seconds = length.as_secs().try_into().ok();
         spec.renew_time = Some(now);
-        let options = PostParams::default();
-        let written = async {
-            if is_new {
-                self.leases.create(&options, &lease).await
-            } else {
-                self.leases.replace(&self.name, &options, &lease).await
-            }
-        };
-        self.client.send(RESOURCE, written).await.map(drop)
+        self.home.swap(lease).await
     }
 }
 
-fn holder(lease: &Lease) -> Option<&str> {
+pub(crate) fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|it| !it.is_empty())
 }
 

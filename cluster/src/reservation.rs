@@ -14,7 +14,6 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
@@ -23,41 +22,43 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use self::format::{LABEL, Reservations, date_no_later_than, has_expired, lease_name};
-use crate::client::Client;
 use crate::error::Error;
+use crate::home::{Home, RESOURCE};
 use crate::metrics::Resource;
-use crate::owner::Owner;
 
-const RESOURCE: &str = "leases";
 const WRITE_LOCKS: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEPS_IN_FLIGHT: usize = 4;
 /// How long a write that no review is waiting for may take.
 const CHORE_TIMEOUT: Duration = Duration::from_secs(15);
 
-impl Client {
-    /// For a program that only reads them. `namespace` is the webhook's.
+/// For a program that has no cache of them.
+impl Home {
     pub async fn reservations(
         &self,
-        namespace: &str,
         source: &VolumeSource,
         now: Timestamp,
     ) -> Result<Reservations, Error> {
-        let (leases, name) =
-            (kube::Api::namespaced(self.kube.clone(), namespace), lease_name(source));
-        let lease = self.read(RESOURCE, || leases.get_opt(&name)).await?;
+        let lease = self.read(&lease_name(source)).await?;
         Ok(lease.map(|it| Reservations::read(&it, now)).unwrap_or_default())
+    }
+
+    /// Fails if the Lease has changed since `reservations` were read.
+    pub async fn reserve(
+        &self,
+        source: &VolumeSource,
+        reservations: Reservations,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        self.swap(reservations.into_lease(source, now)?).await
     }
 }
 
 #[derive(Clone)]
 pub struct Leases {
-    client: Client,
-    namespace: Arc<str>,
-    owner: Owner,
+    pub home: Home,
     /// By which reservations expire.
     pub clock: fn() -> Timestamp,
-    stored: kube::Api<Lease>,
     cache: Store<Lease>,
     write_locks: Arc<[Mutex<()>; WRITE_LOCKS]>,
     hasher: RandomState,
@@ -65,11 +66,11 @@ pub struct Leases {
 
 impl Leases {
     /// Starts caching Leases and sweeping up those that have expired.
-    pub fn watch(client: Client, namespace: &str, owner: Owner, clock: fn() -> Timestamp) -> Self {
-        let leases = kube::Api::namespaced(client.kube.clone(), namespace);
+    pub fn watch(home: Home, clock: fn() -> Timestamp) -> Self {
+        let client = home.client.clone();
         let (cache, writer) = reflector::store();
         let metrics = client.metrics.clone();
-        let changes = watcher(leases.clone(), watcher::Config::default().labels(LABEL))
+        let changes = watcher(home.leases.clone(), watcher::Config::default().labels(LABEL))
             .default_backoff()
             .modify(move |lease: &mut Lease| {
                 lease.metadata.managed_fields = None;
@@ -85,29 +86,20 @@ impl Leases {
         });
         client.tasks.spawn(RESOURCE, watching);
         let write_locks = Arc::new(std::array::from_fn(|_| Mutex::default()));
-        let this = Self {
-            client,
-            namespace: namespace.into(),
-            owner,
-            clock,
-            stored: leases,
-            cache,
-            write_locks,
-            hasher: RandomState::new(),
-        };
-        this.client.tasks.spawn("sweep", this.clone().sweep());
+        let this = Self { home, clock, cache, write_locks, hasher: RandomState::new() };
+        client.tasks.spawn("sweep", this.clone().sweep());
         this
     }
 
     /// Possibly out of date, in which case [`swap`](Self::swap) will say so.
     pub fn cached(&self, source: &VolumeSource) -> Reservations {
-        let lease = self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.namespace));
+        let lease =
+            self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.home.namespace));
         lease.map(|lease| Reservations::read(&lease, (self.clock)())).unwrap_or_default()
     }
 
     pub async fn fetch(&self, source: &VolumeSource) -> Result<Reservations, Error> {
-        let name = lease_name(source);
-        let lease = self.client.read(RESOURCE, || self.stored.get_opt(&name)).await?;
+        let lease = self.home.read(&lease_name(source)).await?;
         let Some(lease) = lease else { return Ok(Reservations::default()) };
         // The cache's copy of the same write is dated no later than when it was first seen.
         let cached = self.cache.get(&ObjectRef::from_obj(&lease));
@@ -129,17 +121,8 @@ impl Leases {
         reservations: Reservations,
     ) -> Result<bool, Error> {
         let is_new = reservations.version.is_none();
-        let (mut lease, options) =
-            (reservations.into_lease(source, (self.clock)())?, PostParams::default());
-        lease.metadata.owner_references = self.owner.borrow().clone().map(|owner| vec![owner]);
-        let written = if is_new {
-            self.client.send(RESOURCE, self.stored.create(&options, &lease)).await
-        } else {
-            let name = lease.name_any();
-            self.client.send(RESOURCE, self.stored.replace(&name, &options, &lease)).await
-        };
-        match written {
-            Ok(_) => Ok(true),
+        match self.home.reserve(source, reservations, (self.clock)()).await {
+            Ok(()) => Ok(true),
             // It may or may not have been written, which the caller's next read will show.
             Err(Error::Unreachable(_) | Error::TimedOut(_)) => Ok(false),
             // On a create, 404 means that our namespace is missing.
@@ -178,11 +161,9 @@ impl Leases {
 
     /// Fails, as it should, if the Lease has been renewed or another replica was first.
     async fn delete(&self, lease: Arc<Lease>) {
-        let unchanged =
-            Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
-        let (name, options) = (lease.name_any(), DeleteParams::default().preconditions(unchanged));
-        let chore = self.stored.delete(&name, &options);
-        if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, self.client.send(RESOURCE, chore)).await
+        let name = lease.name_any();
+        let chore = self.home.delete(&name, lease.resource_version());
+        if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, chore).await
             && !matches!(error.code(), Some(404 | 409))
         {
             warn!(lease = name, %error, "could not sweep up a reservation");

@@ -5,6 +5,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use hashlink::LinkedHashSet;
@@ -27,6 +28,8 @@ pub struct Store {
     /// Each with when it got its node.
     pods: Table<(Consumer, Tick)>,
     seats: Seats,
+    /// The pods behind our gate, which hold nothing.
+    gated: HashSet<Name>,
     claims: Table<(Name, ClaimFacts)>,
     volumes: Table<(Name, VolumeFacts)>,
     /// The kinds of which there are few.
@@ -50,10 +53,13 @@ impl Cache for Store {
         let name = object.metadata().full_name();
         match object {
             Object::Pod(pod) => {
-                let (holds, pod) = (pod.holds_its_volumes(), Consumer::new(&pod));
-                if !holds || pod.sources().is_empty() {
+                let (holds, is_gated) = (pod.holds_its_volumes(), pod.has_our_gate());
+                let pod = Consumer::new(&pod);
+                if !holds || is_gated || pod.sources().is_empty() {
                     self.remove(&name.of(Kind::Pod));
+                    self.gated.extend((holds && is_gated).then_some(name));
                 } else {
+                    self.gated.remove(&name);
                     self.put_pod(pod);
                 }
             }
@@ -67,6 +73,7 @@ impl Cache for Store {
         let name = &id.full_name();
         match id.kind {
             Kind::Pod => {
+                self.gated.remove(name);
                 if let Some((gone, _)) = self.pods.remove(name) {
                     self.note_departure(gone);
                 }
@@ -79,7 +86,7 @@ impl Cache for Store {
 
     fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = Name> + '_> {
         match kind {
-            Kind::Pod => Box::new(self.pods.names()),
+            Kind::Pod => Box::new(self.pods.names().chain(self.gated.iter().cloned())),
             Kind::PersistentVolumeClaim => Box::new(self.claims.names()),
             Kind::PersistentVolume => Box::new(self.volumes.names()),
             _ => Box::new(self.rest.names(kind).into_iter()),
@@ -96,6 +103,10 @@ impl Store {
             Kind::PersistentVolume => (kind, self.volumes.len()),
             _ => (kind, self.rest.names(kind).len()),
         })
+    }
+
+    pub fn count_gated(&self) -> usize {
+        self.gated.len()
     }
 
     pub fn has_departed(&self, uid: &str) -> bool {

@@ -14,7 +14,7 @@ use mountguard_cluster::{Events, FeatureProbe};
 use mountguard_model::{Kind, Pod, Workload};
 use mountguard_policy::ownership::{self, Features};
 use mountguard_policy::sharing::Verdict;
-use mountguard_policy::{ClusterView, Consumer, VolumeSource, workload};
+use mountguard_policy::{ClusterView, Consumer, VolumeSource, gate, workload};
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
 
@@ -76,8 +76,9 @@ impl Admission {
         if consumer.sources().is_empty() {
             return Ok(Answer::default());
         }
+        let (settings, now) = (&self.context.settings, (self.context.leases.clock)());
         let mut excerpt = Excerpt::gather(&self.context, &consumer).await?;
-        let unknowns = ownership::unknowns(pod, &excerpt.cluster, &self.context.settings);
+        let unknowns = ownership::unknowns(pod, &excerpt.cluster, settings);
         if unknowns.binding {
             excerpt.refresh().await?;
         }
@@ -86,7 +87,14 @@ impl Admission {
         } else {
             Features { selinux_mount: false }
         };
-        Ok(ownership::mutate(pod, &excerpt.cluster, &self.context.settings, features).into())
+        let mut mutation = ownership::mutate(pod, &excerpt.cluster, settings, features);
+        let awaited = |excerpt: &Excerpt| gate::awaited(pod, &excerpt.cluster, settings);
+        if self.context.gatekeeper.is_there(now) && !awaited(&excerpt).is_empty() {
+            // Another name for its disk may yet rule that out.
+            excerpt.add_rivals();
+            gate::close(pod, awaited(&excerpt), now, &mut mutation);
+        }
+        Ok(mutation.into())
     }
 
     async fn on_workload(

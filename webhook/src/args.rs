@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::Parser;
 use jiff::SignedDuration;
 use mountguard_cluster::Owner;
-use mountguard_model::{parse_name, parse_namespace};
+use mountguard_model::{CONTROLLER, parse_name, parse_namespace};
 use mountguard_policy::Settings;
 
 /// Rejects a second pod on a ReadWriteOnce claim, and spares pods the ownership walk.
@@ -31,6 +31,10 @@ pub(crate) struct Args {
     /// The Deployment in that namespace with which those objects are to be deleted
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub owner_deployment: Option<String>,
+
+    /// The Lease of the controller's leader. Pods are gated only while it is fresh
+    #[arg(long, value_name = "NAME", default_value = CONTROLLER, value_parser = parse_name)]
+    pub controller_lease: String,
 
     /// The serving certificate and its chain, as PEM. Without it the webhook makes its own
     #[arg(long, value_name = "FILE", requires = "tls_key_file")]

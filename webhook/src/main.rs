@@ -22,7 +22,9 @@ use std::time::Duration;
 use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 use mountguard_certs::{Files, Manager, Tls};
-use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Replicas, Store};
+use mountguard_cluster::{
+    Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Replicas, Store,
+};
 use mountguard_log::Log;
 use mountguard_server::listener::{bind, serve_plain};
 use tokio::signal::unix::{SignalKind, signal};
@@ -80,7 +82,9 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     tasks.spawn("certificate files", files.follow(tls.clone(), count_error));
 
     let index = Index::watch(&client, Store::default());
-    let leases = Leases::watch(client.clone(), &args.namespace, owner, Timestamp::now);
+    let home = Home::new(client.clone(), &args.namespace, owner);
+    let gatekeeper = Gatekeeper::watch(&home, &args.controller_lease);
+    let leases = Leases::watch(home, Timestamp::now);
     let monitor = Arc::<Monitor>::default();
     tasks.spawn("standing", {
         let replicas = Replicas::watch(&client, &args.namespace, args.owner_deployment);
@@ -92,7 +96,13 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     let admission = Admission {
         events: Events::start(client.clone(), "Admit"),
         features: FeatureProbe::new(client.clone(), &args.namespace),
-        context: Context { settings, client, index: index.clone(), leases },
+        context: Context {
+            settings,
+            client,
+            index: index.clone(),
+            leases,
+            gatekeeper: gatekeeper.clone(),
+        },
         fail_closed: args.fail_closed,
         injection: injection.unwrap_or_default(),
     };
@@ -101,7 +111,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     let failures = metrics.handshake_errors.clone();
     let https = Https { tls: tls.clone(), failures, hang_up: monitor.stepped_aside.clone() };
     let readiness = Readiness { index, tls, monitor, leaving: leaving.clone() };
-    let admin = server::admin_routes(readiness.clone(), metrics.clone());
+    let admin = server::admin_routes(readiness.clone(), gatekeeper, metrics.clone());
     tasks.spawn("admin port", serve_plain(admin_listener, admin));
     let reviews = server::review_routes(admission, &metrics, &readiness);
     let mut serving = tokio::spawn(https.serve(listener, reviews, stop.clone()));

@@ -38,6 +38,8 @@ pub(crate) struct Metrics {
     pub index_objects: Family<Resource, Gauge>,
     pub index_current: Gauge,
     pub stepped_aside: Gauge,
+    pub gated_pods: Gauge,
+    pub leader_fresh: Gauge,
     pub certificate_errors: Counter,
     pub handshake_errors: Counter,
 }
@@ -73,6 +75,12 @@ impl Metrics {
             stepped_aside: page.add(
                 "stepped_aside",
                 "1 while this replica is unwell and leaves reviews to the others",
+                Gauge::default(),
+            ),
+            gated_pods: page.add("gated_pods", "Pods behind our scheduling gate", Gauge::default()),
+            leader_fresh: page.add(
+                "leader_fresh",
+                "1 while a controller leads that releases them",
                 Gauge::default(),
             ),
             certificate_errors: page.add(

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{Election, Lease, Term};
 use crate::client::Client;
+use crate::home::Home;
 
 const VERSION_1: &str = include_str!("lease-v1.json");
 const STEP: Duration = Duration::from_millis(100);
@@ -51,7 +52,7 @@ fn election(server: &ApiServer, name: &str, link: Arc<Mutex<Link>>) -> Election 
         }
     });
     let client = Client::new(kube::Client::new(service, "default"), Duration::from_mins(1));
-    Election::new(client, "mountguard", "leader", name.into(), watch::channel(None).1)
+    Election::new(Home::new(client, "mountguard", watch::channel(None).1), "leader", name.into())
 }
 
 impl Replica {
@@ -209,6 +210,8 @@ async fn version_1_is_what_is_written_and_is_honoured() {
         assert!(written["spec"][time].is_string());
         written["spec"][time] = pinned["spec"][time].clone();
     }
+    let annotations = written["metadata"]["annotations"].as_object_mut().unwrap();
+    assert_eq!(annotations.remove("mountguard.io/releases-gates").unwrap(), "a");
     assert_eq!(written, pinned);
 
     // A later release may ask for longer, but not for ever.

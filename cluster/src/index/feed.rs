@@ -147,7 +147,7 @@ impl<C: Cache> Feed<C> {
         let mut state = self.state.write();
         match change {
             Change::Applied(object) => state.cache.apply(object),
-            Change::Deleted(object) => state.cache.remove(&object.metadata().id(self.kind)),
+            Change::Deleted(object) => state.cache.remove_last(&object),
             Change::Unreadable(id, _) => state.cache.lose_track_of(&id),
             Change::Bookmark(_) => {}
         }

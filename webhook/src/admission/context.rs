@@ -1,6 +1,6 @@
 //! What every review is decided with.
 
-use mountguard_cluster::{Client, Index, Leases, MAX_LAG, Store};
+use mountguard_cluster::{Client, Gatekeeper, Index, Leases, MAX_LAG, Store};
 use mountguard_policy::Settings;
 
 /// Bounds the reads and the reservations that one review can cause. No node attaches this many.
@@ -11,6 +11,7 @@ pub(crate) struct Context {
     pub client: Client,
     pub index: Index<Store>,
     pub leases: Leases,
+    pub gatekeeper: Gatekeeper,
 }
 
 /// Why the rules could not be applied.

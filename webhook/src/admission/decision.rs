@@ -70,6 +70,7 @@ impl<'a> Decision<'a> {
         let leases = &self.context.leases;
         let mut written = Vec::new();
         let mut lock = None;
+        Box::pin(self.excerpt.add_tenants()).await?;
         loop {
             let verdict = self.judge();
             if let Some(conflict) =

@@ -3,10 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures::future::try_join_all;
-use mountguard_model::{Kind, ObjectRef, Text};
+use mountguard_model::{Kind, Object, ObjectRef, Text};
+use mountguard_policy::sharing::claims_with_lines;
 use mountguard_policy::{ClusterView, Consumer};
 
 use super::context::{Context, MAX_VOLUMES, Undecided};
+
+/// A release that has begun is finished before the next, so it is among the last.
+const MAX_TENANTS_READ: usize = 4;
 
 pub(super) struct Excerpt<'a> {
     context: &'a Context,
@@ -41,6 +45,17 @@ impl<'a> Excerpt<'a> {
         let Context { index, settings, .. } = self.context;
         index.read().cache.add_rivals_of(self.pod, &mut self.cluster, settings);
         self.drop_absent();
+    }
+
+    /// Adds the pods whose release has begun. Their reservations may have expired, if the leader
+    /// stalled, and it may yet lift their gates.
+    pub(super) async fn add_tenants(&mut self) -> Result<(), Undecided> {
+        let Context { leases, settings, .. } = self.context;
+        let claims = claims_with_lines(self.pod, &self.cluster, settings);
+        let tenancies = try_join_all(claims.iter().map(|it| leases.home.tenancy(it))).await?;
+        let newest = tenancies.iter().flat_map(|it| it.tenants.iter().rev().take(MAX_TENANTS_READ));
+        let ids = newest.map(|it| ObjectRef::new(Kind::Pod, &self.pod.name.namespace, &it.name));
+        self.read(ids.collect::<Vec<_>>()).await.map(drop)
     }
 
     /// Adds the volumes of a holder that the index lacks, since they may tie it to a node.
@@ -96,7 +111,13 @@ impl<'a> Excerpt<'a> {
                 continue;
             };
             self.absent.remove(&id);
-            self.cluster.apply(object);
+            match object {
+                // Only a Lease leads to a gated pod, and there it is because its release has begun.
+                Object::Pod(pod) if pod.is_in_line() => {
+                    self.cluster.put_pod(Consumer::new(&pod).into())
+                }
+                other => self.cluster.apply(other),
+            }
             if id.kind == Kind::Pod
                 && let Some(holder) = self.cluster.pod(&id.full_name()).cloned()
             {

@@ -10,7 +10,7 @@ mod retries;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mountguard_cluster::{Client, Events, FeatureProbe, Index, Leases, Store};
+use mountguard_cluster::{Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Store};
 use mountguard_fixtures::api_server::{self, ApiServer};
 use mountguard_fixtures::objects::{Json, after_base, pod};
 use mountguard_policy::Settings;
@@ -49,11 +49,12 @@ impl Replica {
     /// It fails closed, so that no admission is an accident.
     fn launch(server: &ApiServer) -> Self {
         let client = Client::new(server.client(), Duration::from_mins(1));
-        let owner = client.follow_owner("mountguard", None);
+        let home = Home::new(client.clone(), "mountguard", client.follow_owner("mountguard", None));
         let context = Context {
             settings: Settings::default(),
             index: Index::watch(&client, Store::default()),
-            leases: Leases::watch(client.clone(), "mountguard", owner, api_server::now),
+            gatekeeper: Gatekeeper::watch(&home, "mountguard-controller"),
+            leases: Leases::watch(home, api_server::now),
             client: client.clone(),
         };
         let admission = Admission {

@@ -7,19 +7,27 @@ use axum::extract::State;
 use axum::response::Response;
 use axum::routing::get;
 use http::StatusCode;
-use mountguard_cluster::Resource;
+use jiff::Timestamp;
+use mountguard_cluster::{Gatekeeper, Resource};
 
 use super::readiness::Readiness;
 use crate::metrics::Metrics;
 use crate::standing;
 
-pub(crate) fn admin_routes(readiness: Readiness, metrics: Arc<Metrics>) -> Router {
+pub(crate) fn admin_routes(
+    readiness: Readiness,
+    gatekeeper: Gatekeeper,
+    metrics: Arc<Metrics>,
+) -> Router {
     let unavailable = |why| (StatusCode::SERVICE_UNAVAILABLE, why);
     let ready =
         async move |State(it): State<Readiness>| it.check().map(|()| "ok\n").map_err(unavailable);
     let health =
         async move |State(it): State<Readiness>| it.health().map(<&str>::from).map_err(unavailable);
-    let page = async move |State(it)| scrape(&it, &metrics);
+    let page = async move |State(it)| {
+        metrics.leader_fresh.set(gatekeeper.is_there(Timestamp::now()).into());
+        scrape(&it, &metrics)
+    };
     Router::new()
         .route("/livez", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -32,6 +40,7 @@ fn scrape(Readiness { index, monitor, .. }: &Readiness, metrics: &Metrics) -> Re
     metrics.stepped_aside.set(monitor.standing().is_aside().into());
     let state = index.read();
     metrics.index_current.set(state.is_current().into());
+    metrics.gated_pods.set(state.cache.count_gated().try_into().unwrap_or(i64::MAX));
     for (kind, count) in state.cache.counts() {
         let count = count.try_into().unwrap_or(i64::MAX);
         metrics.index_objects.get_or_create(&Resource { resource: kind.plural() }).set(count);
