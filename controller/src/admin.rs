@@ -29,6 +29,7 @@ pub(crate) fn routes(known: Index<Known>, metrics: Arc<Metrics>) -> Router {
         metrics
             .passed_over
             .set(state.cache.suspects.count_passed_over().try_into().unwrap_or(i64::MAX));
+        metrics.count_lines(state.cache.lines.all());
         metrics.response()
     };
     Router::new()

@@ -4,8 +4,9 @@ use std::net::SocketAddr;
 
 use jiff::SignedDuration;
 use mountguard_model::{parse_name, parse_namespace};
+use mountguard_policy::settings::{Mode, Rwo};
 
-/// Puts the cause on each stuck pod, wakes rejected workloads, and marks sick nodes.
+/// Puts the cause on each stuck pod, wakes rejected workloads, releases gated pods, and marks sick nodes.
 ///
 /// It finds the cluster through KUBECONFIG, or else as a pod does.
 #[derive(Debug, clap::Parser)]
@@ -34,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", default_value = "mountguard", value_parser = parse_name)]
     pub webhook_service_account: String,
 
-    /// Stop the leader for 5 minutes, take our taints and conditions off all nodes and pods, and exit
+    /// Stop the leader for 5 minutes, take our taints, gates and conditions off all nodes and pods, and exit
     #[arg(long)]
     pub clean_up: bool,
 
@@ -52,6 +53,14 @@ pub(crate) struct Settings {
     /// What to do about a node on which pods fail that work elsewhere
     #[arg(long, value_name = "MODE", value_enum, default_value_t = SickNode::Report)]
     pub sick_node: SickNode,
+
+    /// The webhook's --rwo, which is the mode of a gated pod's claims where nothing names another
+    #[arg(long, value_name = "MODE", default_value_t, value_parser = Rwo::parse)]
+    pub rwo: Rwo,
+
+    /// The webhook's --claim-annotations
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true)]
+    pub claim_annotations: bool,
 }
 
 /// Each does what the one before it does, too.

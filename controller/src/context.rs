@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mountguard_cluster::{Client, Error, Index, Notice, Term};
+use mountguard_cluster::{Client, Error, Home, Index, Notice, Term};
 use mountguard_model::{Object, ObjectRef};
 use tokio::time::Instant;
 use tracing::warn;
@@ -22,6 +22,7 @@ const SETTLING: Duration = Duration::from_secs(10);
 pub(crate) struct Context {
     pub settings: Settings,
     pub client: Client,
+    pub home: Home,
     pub known: Index<Known>,
     pub metrics: Arc<Metrics>,
     pub writer: Writer,
@@ -34,7 +35,7 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn new(
         settings: Settings,
-        client: Client,
+        home: Home,
         known: Index<Known>,
         metrics: Arc<Metrics>,
         term: Option<Term>,
@@ -45,7 +46,8 @@ impl Context {
             settled: Instant::now() + SETTLING,
             reads: Pace::per_second(READS_PER_SECOND),
             settings,
-            client,
+            client: home.client.clone(),
+            home,
             known,
             metrics,
         }

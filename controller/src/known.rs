@@ -8,7 +8,9 @@ mod census;
 mod crowds;
 mod directory;
 mod dossier;
+mod endings;
 mod key;
+mod lines;
 mod notices;
 mod suspects;
 
@@ -18,7 +20,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use mountguard_cluster::Sidecar;
 use mountguard_diagnosis::{Index, Lead, essentials, raises_suspicion};
-use mountguard_model::{Cache, Event, Kind, Kubelet, Name, Node, Object, ObjectRef, Pod};
+use mountguard_model::{Cache, Event, Kind, Kubelet, Name, Node, Object, ObjectRef, Pod, Text};
 
 use self::census::Census;
 pub(crate) use self::census::Reach;
@@ -27,7 +29,9 @@ use self::crowds::Crowds;
 use self::directory::Directory;
 pub(crate) use self::dossier::Dossier;
 use self::dossier::Wants;
+use self::endings::Endings;
 pub(crate) use self::key::Key;
+use self::lines::Lines;
 pub(crate) use self::notices::{Notices, Told};
 use self::suspects::Suspects;
 
@@ -46,6 +50,10 @@ pub(crate) struct Known {
     pub notices: Notices,
     pub census: Census,
     pub crowds: Crowds,
+    pub lines: Lines,
+    pub endings: Endings,
+    /// The CSI drivers that have no attach step.
+    pub unattached: HashSet<Text>,
     /// By their pods.
     pub sidecars: HashMap<ObjectRef, Sidecar>,
     pub clock: fn() -> Timestamp,
@@ -63,6 +71,20 @@ fn is_held_in_part(kind: Kind) -> bool {
             .contains(&kind)
 }
 
+/// What finds a pod that holds its claims, where no lead of a diagnosis tells it from one that has ended.
+fn starts_on(object: &Object) -> Vec<Key> {
+    match object {
+        Object::Pod(pod) if !(pod.has_mounted() || pod.has_our_gate() || has_ended(pod)) => {
+            pod.claims().map(|(_, claim)| Key::of_holders(&claim)[0]).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn has_ended(pod: &Pod) -> bool {
+    pod.has_finished() || pod.has_stopped()
+}
+
 impl Cache for Known {
     const LISTS_AT_ONCE: usize = 1;
 
@@ -73,6 +95,9 @@ impl Cache for Known {
 
     fn mark_listed(&mut self, kind: Kind) {
         self.index.mark_listed(kind);
+        if kind == Kind::Pod {
+            self.endings.horizon = (self.clock)();
+        }
     }
 
     fn apply(&mut self, object: Object) {
@@ -93,13 +118,14 @@ impl Cache for Known {
                     .for_each(|it| self.index.trim_events(&it, MAX_EVENTS_PER_OBJECT));
             }
             Object::Node(node) => self.notice_silence(node),
-            Object::Pod(pod) => match Sidecar::of(pod) {
-                Some(sidecar) => drop(self.sidecars.insert(id.clone(), sidecar)),
-                None => drop(self.sidecars.remove(&id)),
-            },
+            Object::Pod(pod) => self.notice_pod(&id, pod),
+            Object::CsiDriver(it) if it.spec.attach_required == Some(false) => {
+                self.unattached.insert(id.name.clone());
+            }
             _ => {}
         }
-        let leads: Box<[Key]> = Lead::to(&object).iter().map(Key::of).collect();
+        let leads: Box<[Key]> =
+            Lead::to(&object).iter().map(Key::of).chain(starts_on(&object)).collect();
         leads.iter().for_each(|lead| self.wants.touch(*lead));
         let is_wanted = self.changed(&id);
         self.unreadable.remove(&id);
@@ -117,7 +143,21 @@ impl Cache for Known {
         }
     }
 
+    fn remove_last(&mut self, object: &Object) {
+        match object {
+            Object::Pod(pod) if has_ended(pod) => self.notice_end(pod),
+            Object::Pod(pod) if !pod.has_our_gate() => self.endings.record(pod, (self.clock)()),
+            _ => {}
+        }
+        self.remove(&object.id());
+    }
+
     fn remove(&mut self, id: &ObjectRef) {
+        match id.kind {
+            Kind::Pod => self.update_lines(id, None),
+            Kind::CSIDriver => drop(self.unattached.remove(&id.name)),
+            _ => {}
+        }
         if id.kind == Kind::Event {
             let subject = self.notices.remove(id).or_else(|| self.index.subject_of(id).cloned());
             subject.inspect(|it| self.wants.touch(Key::of_object(it)));
@@ -154,7 +194,7 @@ impl Known {
         let mut index = Index::live();
         index.mark_listed(Kind::VolumeSnapshot);
         let (suspects, notices, sidecars, census, crowds) = Default::default();
-        let (directory, wants, unreadable) = Default::default();
+        let (lines, endings, unattached, directory, wants, unreadable) = Default::default();
         let clock = Timestamp::now;
         Self {
             index,
@@ -162,6 +202,9 @@ impl Known {
             notices,
             census,
             crowds,
+            lines,
+            endings,
+            unattached,
             sidecars,
             clock,
             directory,
@@ -180,7 +223,33 @@ impl Known {
             _ => None,
         };
         other.inspect(|lead| self.touch(lead));
+        self.wants.touch(Key::of_change(id));
         self.wants.mark_changed(Key::of_object(id))
+    }
+
+    fn notice_pod(&mut self, id: &ObjectRef, pod: &Pod) {
+        match Sidecar::of(pod) {
+            Some(sidecar) => drop(self.sidecars.insert(id.clone(), sidecar)),
+            None => drop(self.sidecars.remove(id)),
+        }
+        self.update_lines(id, Some(pod));
+        if has_ended(pod) {
+            self.notice_end(pod);
+        }
+    }
+
+    /// Only the first news of it counts.
+    fn notice_end(&mut self, pod: &Pod) {
+        let Some(holders) = pod.claims().next().map(|(_, it)| Key::of_holders(&it)) else { return };
+        if self.directory.leads_to(&pod.id()).any(|it| holders.contains(&it)) {
+            self.endings.record(pod, (self.clock)());
+        }
+    }
+
+    fn update_lines(&mut self, id: &ObjectRef, pod: Option<&Pod>) {
+        for claim in self.lines.apply(id, pod) {
+            self.wants.touch(Key::of_line(&claim));
+        }
     }
 
     fn takes_event(&mut self, event: &Event) -> bool {
@@ -227,6 +296,24 @@ impl Known {
     /// The objects that a lead finds, whether or not the index holds them.
     pub(crate) fn find(&self, lead: &Lead) -> impl Iterator<Item = ObjectRef> + use<'_> {
         self.directory.find(Key::of(lead))
+    }
+
+    /// The pods on a claim that are past the gate and have not ended.
+    pub(crate) fn holders_of(
+        &self,
+        claim: &ObjectRef,
+    ) -> impl Iterator<Item = ObjectRef> + use<'_> {
+        Key::of_holders(claim).into_iter().flat_map(|it| self.directory.find(it))
+    }
+
+    /// Has the dossier tell of a change to whatever has this key.
+    pub(crate) fn follow(&mut self, dossier: &mut Dossier, key: Key) {
+        dossier.push(self.wants.add(key, true, true));
+    }
+
+    /// Has the index keep this object, once it has it, for as long as the dossier is held.
+    pub(crate) fn shelve(&mut self, dossier: &mut Dossier, id: &ObjectRef) {
+        dossier.push(self.wants.add(Key::of_object(id), !self.must_read(id), true));
     }
 
     /// Whether this pod, volume or attachment exists, whether or not the index holds it.
@@ -279,6 +366,8 @@ impl Known {
         match found {
             _ if !self.lacks(id) => {}
             Some(object) => self.apply(object),
+            // The watch is about to say in what state it went.
+            None if id.kind == Kind::Pod && self.exists(id) => self.index.remove(id),
             None => self.remove(id),
         }
         self.wants.mark_changed(Key::of_object(id));

@@ -4,7 +4,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mountguard_cluster::{Client, Election, Index, Term};
+use mountguard_cluster::{Client, Election, Home, Index, Term};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{error, info, warn};
@@ -13,7 +13,7 @@ use crate::args::Args;
 use crate::context::Context;
 use crate::known::Known;
 use crate::metrics::Metrics;
-use crate::{crowds, explain, sick, sidecars, wake, withdraw};
+use crate::{crowds, explain, queue, sick, sidecars, wake, withdraw};
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 /// For how long the last answer about the switch holds, if no other comes.
@@ -31,7 +31,7 @@ enum Switch {
 pub(crate) async fn stand(
     election: &mut Election,
     args: &Args,
-    client: &Client,
+    home: &Home,
     known: &Index<Known>,
     metrics: &Arc<Metrics>,
 ) {
@@ -40,11 +40,11 @@ pub(crate) async fn stand(
             info!("leading");
             metrics.leader.set(1);
             let context = || {
-                let (client, known, term) = (client.clone(), known.clone(), Some(term.clone()));
-                Context::new(args.settings, client, known, metrics.clone(), term)
+                let (home, known, term) = (home.clone(), known.clone(), Some(term.clone()));
+                Context::new(args.settings, home, known, metrics.clone(), term)
             };
             let (position, seen) = watch::channel(Switch::Unknown);
-            tokio::join!(watch_switch(client, args, position), obey(seen, args, context));
+            tokio::join!(watch_switch(&home.client, args, position), obey(seen, context));
         };
         Box::pin(election.lead(|| known.read().is_current(), lead)).await;
         warn!("no longer leading");
@@ -74,7 +74,7 @@ async fn watch_switch(client: &Client, args: &Args, position: watch::Sender<Swit
     }
 }
 
-async fn obey(mut switch: watch::Receiver<Switch>, args: &Args, context: impl Fn() -> Context) {
+async fn obey(mut switch: watch::Receiver<Switch>, context: impl Fn() -> Context) {
     loop {
         let (position, context) = (*switch.borrow_and_update(), context());
         context.metrics.switched_off.set((position == Switch::Off).into());
@@ -82,7 +82,7 @@ async fn obey(mut switch: watch::Receiver<Switch>, args: &Args, context: impl Fn
         let work = async {
             match position {
                 Switch::Unknown => {}
-                Switch::On => duties(&context, args).await,
+                Switch::On => duties(&context).await,
                 Switch::Off => stand_down(&context).await,
             }
             pending::<()>().await;
@@ -95,12 +95,13 @@ async fn obey(mut switch: watch::Receiver<Switch>, args: &Args, context: impl Fn
     }
 }
 
-async fn duties(context: &Context, args: &Args) {
+async fn duties(context: &Context) {
     tokio::join!(
         sidecars::run(context),
         explain::run(context),
         sick::run(context),
-        wake::run(context, &args.namespace),
+        wake::run(context),
+        queue::run(context),
         crowds::run(context),
     );
 }
@@ -108,8 +109,13 @@ async fn duties(context: &Context, args: &Args) {
 async fn stand_down(context: &Context) {
     warn!("the off switch is set");
     let mut left = None;
-    while let Err(error) = withdraw::from(&context.client, &context.writer, &mut left).await {
-        error!(error = format!("{error:#}"), "some of our marks are still there");
-        sleep(WITHDRAW_AGAIN_AFTER).await;
+    loop {
+        while let Err(error) = withdraw::from(&context.client, &context.writer, &mut left).await {
+            error!(error = format!("{error:#}"), "some of our marks are still there");
+            sleep(WITHDRAW_AGAIN_AFTER).await;
+        }
+        // A pod that was gated just before the switch was set may be stored after our list.
+        sleep(ASK_EVERY).await;
+        left = Some(context.known.read().cache.lines.gated().cloned().collect());
     }
 }

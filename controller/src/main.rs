@@ -1,7 +1,7 @@
 //! mountguard's controller.
 //!
 //! ```text
-//! watches ──> known ──> duties: explain, wake, sick ──> writer ──> conditions, Events, taints
+//! watches ──> known ──> duties: explain, wake, sick, queue ──> writer ──> conditions, Events, taints, gates
 //! sidecars ───┘            └── run only in the leader, and only while the off switch is not set
 //! ```
 
@@ -14,6 +14,7 @@ mod known;
 mod leader;
 mod metrics;
 mod pace;
+mod queue;
 mod sick;
 mod sidecars;
 #[cfg(test)]
@@ -27,7 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, bail};
-use mountguard_cluster::{Client, Election, Index};
+use mountguard_cluster::{Client, Election, Home, Index};
 use mountguard_log::Log;
 use mountguard_server::listener::{bind, serve_plain};
 use tokio::signal::unix::{SignalKind, signal};
@@ -57,8 +58,8 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     let owner = client.follow_owner(&args.namespace, args.owner_deployment.clone());
     let host = std::env::var("HOSTNAME").unwrap_or_default();
     let identity = format!("{host}_{:08x}", fastrand::u32(..));
-    let mut election =
-        Election::new(client.clone(), &args.namespace, &args.lease, identity.clone(), owner);
+    let home = Home::new(client.clone(), &args.namespace, owner);
+    let mut election = Election::new(home.clone(), &args.lease, identity.clone());
     if args.clean_up {
         mountguard_server::start_logging(log, args.log_level);
         election.seize(UNINSTALL).await.context("cannot stop the leader")?;
@@ -90,7 +91,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         task = client.tasks.first_to_end() => bail!("the task {task:?} has died"),
-        () = leader::stand(&mut election, &args, &client, &known, &metrics) => {}
+        () = leader::stand(&mut election, &args, &home, &known, &metrics) => {}
     }
     info!("shutting down");
     hand_over(&election).await;

@@ -8,14 +8,18 @@ use itertools::{Itertools, iproduct};
 use jiff::Timestamp;
 use mountguard_cluster::Client;
 use mountguard_log::Log;
-use mountguard_model::ObjectRef;
+use mountguard_model::{ObjectRef, is_object_name};
+use mountguard_policy::gate::Line;
 use mountguard_server::metrics::Page;
 use parking_lot::Mutex;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
 use strum::{IntoStaticStr, VariantArray};
+
+const WAITS: [f64; 11] = [0.05, 0.1, 0.25, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0];
 
 #[derive(Clone, Copy, Debug, IntoStaticStr, VariantArray)]
 #[strum(serialize_all = "lowercase")]
@@ -29,6 +33,9 @@ pub(crate) enum Act {
     Taint,
     Untaint,
     Evict,
+    Reserve,
+    Nominate,
+    Release,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -39,6 +46,19 @@ pub(crate) enum Outcome {
     Outdated,
     Forbidden,
     Failed,
+}
+
+impl Outcome {
+    /// For a step that the next one depends on.
+    pub(crate) fn done(self) -> Result<(), Self> {
+        if self == Self::Done { Ok(()) } else { Err(self) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct LineLabels {
+    namespace: String,
+    claim: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -68,6 +88,9 @@ pub(crate) struct Metrics {
     stuck_count: Family<StuckLabels, Gauge>,
     stuck_oldest: Family<StuckLabels, Gauge>,
     pub sick_node: Family<SickLabels, Gauge>,
+    queue_length: Family<LineLabels, Gauge>,
+    queue_oldest: Family<LineLabels, Gauge>,
+    pub queue_wait: Histogram,
     pub leader: Gauge,
     pub switched_off: Gauge,
     pub switch_unknown: Gauge,
@@ -108,6 +131,21 @@ impl Metrics {
                 Family::default(),
             ),
             sick_node: page.add("sick_node", "1 for each node that is sick", Family::default()),
+            queue_length: page.add(
+                "queue_length",
+                "Pods in line for each claim",
+                Family::default(),
+            ),
+            queue_oldest: page.add(
+                "queue_oldest_seconds",
+                "How long the oldest of them has waited",
+                Family::default(),
+            ),
+            queue_wait: page.add(
+                "queue_wait_seconds",
+                "Time from a pod's gating to its release",
+                Histogram::new(WAITS),
+            ),
             page,
         };
         // An alert on a rate sees a counter's first step only if it was there before, at zero.
@@ -128,6 +166,25 @@ impl Metrics {
         self.stuck.lock().clear();
         self.sick_node.clear();
         self.sidecars_silent.set(0);
+    }
+
+    /// In the leader alone. A pod may name its claim with any text, and a label's value is not escaped.
+    pub(crate) fn count_lines<'a>(&self, lines: impl Iterator<Item = (&'a ObjectRef, &'a Line)>) {
+        self.queue_length.clear();
+        self.queue_oldest.clear();
+        for (id, line) in lines.filter(|(id, _)| self.leader.get() == 1 && is_object_name(&id.name))
+        {
+            let labels =
+                LineLabels { namespace: id.namespace.to_string(), claim: id.name.to_string() };
+            let age = line
+                .waiters()
+                .next()
+                .map(|it| Timestamp::now().duration_since(it.seniority.created));
+            self.queue_length
+                .get_or_create(&labels)
+                .set(line.waiters().len().try_into().unwrap_or(i64::MAX));
+            self.queue_oldest.get_or_create(&labels).set(age.unwrap_or_default().as_secs().max(0));
+        }
     }
 
     pub(crate) fn response(&self) -> Response {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use mountguard_cluster::{Client, Index};
+use mountguard_cluster::{Client, Home, Index};
 use mountguard_fixtures::api_server::{ApiServer, now};
 use mountguard_log::Log;
+use mountguard_policy::settings::Rwo;
 use tokio::time::{sleep, timeout};
 
 use crate::args::{Settings, SickNode};
@@ -14,8 +15,12 @@ use crate::context::Context;
 use crate::known::{Known, sweep_forever};
 use crate::metrics::Metrics;
 
-pub(crate) const DEFAULTS: Settings =
-    Settings { stuck_after: SignedDuration::from_secs(20), sick_node: SickNode::Report };
+pub(crate) const DEFAULTS: Settings = Settings {
+    stuck_after: SignedDuration::from_secs(20),
+    sick_node: SickNode::Report,
+    rwo: Rwo::Deny,
+    claim_annotations: true,
+};
 
 /// A leader that has just synced.
 pub(crate) async fn leader(server: &ApiServer, settings: Settings) -> Context {
@@ -28,7 +33,8 @@ pub(crate) async fn leader(server: &ApiServer, settings: Settings) -> Context {
         sleep(Duration::from_millis(100)).await;
     }
     let metrics = Arc::new(Metrics::new(&client, Arc::<Log>::default()));
-    let mut context = Context::new(settings, client, known, metrics, None);
+    let home = Home::new(client.clone(), "mountguard", client.follow_owner("mountguard", None));
+    let mut context = Context::new(settings, home, known, metrics, None);
     context.clock = now;
     context
 }

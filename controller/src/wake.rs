@@ -29,15 +29,13 @@ const HEARINGS_AT_ONCE: usize = 4;
 const WAITERS_PER_SECOND: usize = 512;
 const AFTER_FAILURE: Duration = Duration::from_secs(30);
 
-/// `home` is the namespace of the webhook's reservations.
-pub(crate) async fn run(context: &Context, home: &str) {
+pub(crate) async fn run(context: &Context) {
     let (mut queue, mut chores_from) = (Queue::default(), Instant::now());
     loop {
         queue.observe(&context.known.read().cache, context.now());
         queue.meet_holders(context).await;
         let due = queue.due(&context.known.read().cache, context.now());
-        let hearings =
-            stream::iter(due).map(|it| Box::pin(hearing::hold(context, home, &queue, it)));
+        let hearings = stream::iter(due).map(|it| Box::pin(hearing::hold(context, &queue, it)));
         let results: Vec<_> = hearings.buffer_unordered(HEARINGS_AT_ONCE).collect().await;
         for (id, next) in results.into_iter().flatten() {
             queue.adjourn(&id, next, context.now());

@@ -41,7 +41,7 @@ pub(crate) async fn from(
 
 fn is_marked(object: &Object) -> bool {
     match object {
-        Object::Pod(pod) => pod.is_marked_stuck(),
+        Object::Pod(pod) => pod.is_marked_stuck() || pod.has_our_gate() && pod.holds_its_volumes(),
         Object::Node(node) => node.has_sick_taint() || node.has_a_record(),
         _ => false,
     }
@@ -55,6 +55,9 @@ async fn clean(client: &Client, writer: &Writer, id: &ObjectRef) -> anyhow::Resu
         let target = Target::new(id.kind, object.metadata());
         let outcome = match &object {
             Object::Node(node) => clean_node(client, writer, node, target).await,
+            Object::Pod(pod) if pod.has_our_gate() && pod.holds_its_volumes() => {
+                release(client, writer, target).await
+            }
             _ => writer.act(Act::Clear, id, client.remove_condition(&target, STUCK)).await,
         };
         if !matches!(outcome, Outcome::Done | Outcome::Outdated) {
@@ -62,6 +65,15 @@ async fn clean(client: &Client, writer: &Writer, id: &ObjectRef) -> anyhow::Resu
         }
     }
     Ok(false)
+}
+
+async fn release(client: &Client, writer: &Writer, pod: Target) -> Outcome {
+    let outcome = writer.act(Act::Release, &pod.id, client.lift_gate(&pod, None)).await;
+    if outcome == Outcome::Done {
+        let text = "The controller is switched off or removed, so all waiting pods start at once.";
+        announce(client, writer, pod, "Released", text).await;
+    }
+    outcome
 }
 
 /// Only a taint takes the right to patch nodes. Without that right, all else still goes.
@@ -73,14 +85,22 @@ async fn clean_node(client: &Client, writer: &Writer, node: &Node, mut target: T
     let unmarked = writer.act(Act::Unmark, &id, client.forget_sickness(&mut target)).await;
     let outcome = if untainted == Outcome::Done { unmarked } else { untainted };
     if outcome == Outcome::Done && (node.is_marked_sick() || node.has_sick_taint()) {
-        let notice = Notice {
-            about: target,
-            is_warning: false,
-            reason: "SickMarkWithdrawn",
-            topic: String::new(),
-            text: "The controller is switched off or removed. The node may still be sick.".into(),
-        };
-        writer.act(Act::Event, &id, Box::pin(client.publish(&notice, Timestamp::now()))).await;
+        let text = "The controller is switched off or removed. The node may still be sick.";
+        announce(client, writer, target, "SickMarkWithdrawn", text).await;
     }
     outcome
+}
+
+async fn announce(
+    client: &Client,
+    writer: &Writer,
+    about: Target,
+    reason: &'static str,
+    text: &str,
+) {
+    let notice =
+        Notice { about, is_warning: false, reason, topic: String::new(), text: text.into() };
+    writer
+        .act(Act::Event, &notice.about.id, Box::pin(client.publish(&notice, Timestamp::now())))
+        .await;
 }

@@ -26,6 +26,15 @@ impl Writer {
         Self { metrics, term, pace: Pace::per_second(WRITES_PER_SECOND) }
     }
 
+    /// For writes that must not wait behind this one's.
+    pub(crate) fn with_own_pace(&self, per_second: u32) -> Self {
+        Self {
+            metrics: self.metrics.clone(),
+            term: self.term.clone(),
+            pace: Pace::per_second(per_second),
+        }
+    }
+
     /// Sends a write when its turn comes, if we still lead. It is counted and logged.
     pub(crate) async fn act(
         &self,

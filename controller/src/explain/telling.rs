@@ -25,8 +25,9 @@ pub(super) fn is_marked(known: &Known, id: &ObjectRef) -> bool {
     known.notices.warning_on(id).is_some() || known.index.pod(id).and_then(mark_of).is_some()
 }
 
+/// That of a gated pod is its line's to keep.
 fn mark_of(pod: &Pod) -> Option<&Condition> {
-    pod.condition(STUCK).filter(|it| it.is_true())
+    pod.condition(STUCK).filter(|it| it.is_true() && !pod.has_our_gate())
 }
 
 impl Telling {

@@ -27,7 +27,7 @@ pub(super) struct Wants(HashMap<Key, Arc<Want>>);
 /// Keeps all that one diagnosis reads in the index.
 #[derive(Default)]
 pub(crate) struct Dossier {
-    wants: Box<[Arc<Want>]>,
+    wants: Vec<Arc<Want>>,
     /// The sum of their changes when it was made.
     changes: u32,
 }
@@ -75,8 +75,14 @@ impl Wants {
 }
 
 impl Dossier {
-    pub(super) fn of(wants: Box<[Arc<Want>]>) -> Self {
+    pub(super) fn of(mut wants: Vec<Arc<Want>>) -> Self {
+        wants.shrink_to_fit();
         Self { changes: changes_of(&wants), wants }
+    }
+
+    pub(super) fn push(&mut self, want: Arc<Want>) {
+        self.changes = self.changes.wrapping_add(want.changes.load(Relaxed));
+        self.wants.push(want);
     }
 
     /// Has whatever no watch follows read again.

@@ -33,6 +33,21 @@ impl Key {
         Self::of(&("referral", id))
     }
 
+    /// Unlike the object's own, it tells of every change and keeps nothing in the index.
+    pub(crate) fn of_change(id: &ObjectRef) -> Self {
+        Self::of(&("change", id))
+    }
+
+    pub(crate) fn of_line(claim: &ObjectRef) -> Self {
+        Self::of(&("line", claim))
+    }
+
+    /// Of the pods that are past the gate and have not ended: those that start, and those that run.
+    pub(crate) fn of_holders(claim: &ObjectRef) -> [Self; 2] {
+        let running = Lead::Users { claim: claim.clone(), are_running: true };
+        [Self::of(&("starting", claim)), Self::of(&running)]
+    }
+
     pub(crate) fn of_object(id: &ObjectRef) -> Self {
         Self::of(&Lead::Object(id.clone()))
     }

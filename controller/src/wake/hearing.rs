@@ -27,7 +27,6 @@ const MAX_TWINS: usize = 8;
 
 struct Hearing<'a> {
     context: &'a Context,
-    home: &'a str,
     queue: &'a Queue,
     namespace: &'a str,
     /// Of each waiter in the namespace.
@@ -37,7 +36,6 @@ struct Hearing<'a> {
 /// Wakes those whose turn it is. Says when each is to be heard again.
 pub(super) async fn hold(
     context: &Context,
-    home: &str,
     queue: &Queue,
     due: BTreeSet<ObjectRef>,
 ) -> HashMap<ObjectRef, Next> {
@@ -47,7 +45,7 @@ pub(super) async fn hold(
         let here = queue.waiters.keys().filter(|id| id.namespace == namespace);
         here.filter_map(|id| Some((id, index.refusal_of(index.workload(id)?)?))).collect()
     };
-    let hearing = Hearing { context, home, queue, namespace, refusals };
+    let hearing = Hearing { context, queue, namespace, refusals };
     let mut next = due.iter().map(|id| (id.clone(), Next::Later)).collect();
     match hearing.hear(&due, &mut next).await {
         Err(error) if error.code() == Some(403) => error!(namespace, %error, "a right is missing"),
@@ -196,7 +194,7 @@ impl Hearing<'_> {
 
     async fn reserved_until(&self, source: &VolumeSource) -> Result<Option<Timestamp>, Error> {
         let (client, now) = (&self.context.client, self.context.now());
-        let listed = client.reservations(self.home, source, now).await?;
+        let listed = self.context.home.reservations(source, now).await?;
         if listed.newer_format.is_some() {
             return Ok(Some(now + LIFETIME));
         }

@@ -15,7 +15,7 @@ use crate::testing::{DEFAULTS, leader, pass};
 const QUOTA: &str = r#"pods "w-0" is forbidden: exceeded quota: small"#;
 
 async fn run(context: &Context) {
-    super::run(context, "mountguard").await;
+    super::run(context).await;
 }
 
 fn cluster(objects: &[Json]) -> ApiServer {
@@ -245,8 +245,7 @@ async fn a_reservation_counts_unless_its_pod_has_come_and_gone() {
     for was_stored in [true, false] {
         let server = cluster(&[set("w", &["data"]), rejection("w", "db")]);
         let context = leader(&server, DEFAULTS).await;
-        let owner = tokio::sync::watch::channel(None).1;
-        let leases = Leases::watch(context.client.clone(), "mountguard", owner, now);
+        let leases = Leases::watch(context.home.clone(), now);
         let source = VolumeSource::Claim(Name::new("shop", "data"));
         let (pod, expires) = (Consumer::new(&running("db").parse()).into(), now() + LIFETIME);
         let mut listed = leases.cached(&source);
