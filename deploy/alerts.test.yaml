@@ -54,3 +54,24 @@ tests:
           - exp_labels: {kind: wrong-device, severity: critical, node: n1}
             exp_annotations:
               summary: "wrong-device on n1: a volume has another's disk, and a pod may be writing to it."
+  # A line with a leader, one replica that does not see it, a change of leader, no leader, and then a release.
+  - interval: 1m
+    input_series:
+      - series: mountguard_webhook_gated_pods{pod="a"}
+        values: 3x20 0x9
+      - series: mountguard_webhook_gated_pods{pod="b"}
+        values: 3x20 0x9
+      - series: mountguard_webhook_leader_fresh{pod="a"}
+        values: 1x10 0 0 1 1 0x15
+      - series: mountguard_webhook_leader_fresh{pod="b"}
+        values: 1x4 0x25
+    alert_rule_test:
+      - {eval_time: 10m, alertname: MountguardGatedWithoutLeader}
+      - {eval_time: 12m, alertname: MountguardGatedWithoutLeader}
+      - eval_time: 17m
+        alertname: MountguardGatedWithoutLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "No controller leads, and pods wait behind the gate: 3. Start it, or start them all at once with kubectl mountguard release -A."
+      - {eval_time: 21m, alertname: MountguardGatedWithoutLeader}

@@ -8,7 +8,8 @@ image:
   pullSecrets: []
 
 # The defaults for the whole cluster. Namespace labels and annotations override them.
-# For a second pod on a ReadWriteOnce claim: deny, exclusive, warn or "off".
+# For a second pod on a ReadWriteOnce claim: deny, exclusive, queue, colocate, warn or "off".
+# Under queue and colocate pods wait for the controller: see docs/queue.md.
 rwo: deny
 # For a pod with fsGroup: on-root-mismatch, supplemental-groups or "off".
 ownership: on-root-mismatch
@@ -103,6 +104,7 @@ sidecar:
     requests: {cpu: 5m, memory: 16Mi}
 
 controller:
+  # Before you turn it off, run `kubectl mountguard release -A`: nothing else would release a pod that waits.
   enabled: true
   replicas: 2
   # How long a volume may hold a pod up before its cause is put on it. From 1s to 24h.

@@ -93,9 +93,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # The admission policy of this name holds each patch below to mountguard's own marks.
+  # The admission policy of this name holds each patch below to mountguard's own marks and its gate.
   - apiGroups: [""]
-    resources: [pods/status, nodes/status]
+    resources: [pods, pods/status, nodes/status]
     verbs: [patch]
   - apiGroups: [apps]
     resources: [replicasets/status, statefulsets/status, daemonsets/status]
@@ -158,15 +158,10 @@ metadata:
     app.kubernetes.io/name: mountguard-controller
     app.kubernetes.io/version: 0.1.0
 rules:
+  # The names of turns and reservations are hashes, so only the admission policy can hold it to those.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [mountguard-controller]
-    # OpenShift asks for delete from whoever gives an object an owner.
-    verbs: [update, delete]
-  # It reads the webhook's reservations too. RBAC cannot limit a create by name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create]
+    verbs: [get, list, create, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [mountguard-controller]
@@ -321,6 +316,8 @@ spec:
             - --webhook-service-account=mountguard
             - --stuck-after=20s
             - --sick-node=report
+            - --rwo=deny
+            - --claim-annotations=true
           ports:
             - {name: admin, containerPort: 8080}
           readinessProbe:
@@ -389,6 +386,7 @@ spec:
             - --rollout=off
             - --claim-annotations=true
             - --log-level=info
+            - --controller-lease=mountguard-controller
             - --tls-secret=mountguard-tls
             - --tls-name=mountguard.mountguard.svc
             - --tls-lifetime=8760h
@@ -543,7 +541,7 @@ webhooks:
           && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
           && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
 ---
-# RBAC grants a patch of a whole object or status. This allows the controller only its own marks.
+# RBAC grants a patch of a whole object or status. This allows the controller only its own marks, gate and Leases.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -556,8 +554,9 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status, nodes/status, nodes, events], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, nodes/status, nodes, events], operations: [UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets/status, statefulsets/status, daemonsets/status], operations: [UPDATE]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
   matchConditions:
     - name: is-the-controller
       expression: >-
@@ -567,11 +566,22 @@ spec:
     # Each rule asks that what one side has, the other has too. So it covers additions and removals.
     - name: sides
       expression: >-
-        request.kind.kind == 'Event' ? [] : [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]]
+        request.kind.kind in ['Event', 'Lease'] ? [] : [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]]
     # All other fields are closed, also those of a later Kubernetes.
     - name: open
       expression: >-
-        {'metadata': ['resourceVersion', 'managedFields', 'annotations'], 'spec': ['taints'], 'status': ['conditions']}
+        {'metadata': ['resourceVersion', 'generation', 'managedFields', 'annotations'],
+        'spec': ['taints', 'schedulingGates', 'nodeSelector'], 'status': ['conditions', 'nominatedNodeName']}
+    # After the request, and before it.
+    - name: gates
+      expression: >-
+        variables.sides.map(s, s[0].?spec.?schedulingGates.orValue([]).map(gate, string(gate.name)))
+    - name: wasGated
+      expression: >-
+        request.kind.kind == 'Pod' && 'mountguard.io/volume' in variables.gates[1]
+    - name: releases
+      expression: >-
+        variables.wasGated && variables.gates[0] == variables.gates[1].filter(gate, gate != 'mountguard.io/volume')
   validations:
     - expression: >-
         variables.sides.all(s, variables.open.all(part, !(part in s[0]) || s[0][part].all(field,
@@ -598,6 +608,26 @@ spec:
         request.kind.kind != 'Event' || dyn(oldObject).?source.?component.orValue('') == 'mountguard-controller'
       reason: Forbidden
       message: mountguard's controller may change only its own Events
+    - expression: >-
+        request.kind.kind != 'Pod' || variables.releases || variables.gates[0] == variables.gates[1]
+      reason: Forbidden
+      message: mountguard's controller may remove only the gate mountguard.io/volume
+    - expression: >-
+        variables.sides.all(s, s[0].?spec.?nodeSelector.orValue({}).all(key,
+        (variables.releases && key == 'kubernetes.io/hostname')
+        || s[1].?spec.?nodeSelector[?key] == s[0].?spec.?nodeSelector[?key]))
+      reason: Forbidden
+      message: mountguard's controller may add to a nodeSelector only kubernetes.io/hostname, as it removes its gate
+    - expression: >-
+        variables.wasGated || variables.sides.all(s,
+        s[0].?status.?nominatedNodeName.orValue('') == s[1].?status.?nominatedNodeName.orValue(''))
+      reason: Forbidden
+      message: mountguard's controller may nominate a node only for a pod behind its gate
+    - expression: >-
+        request.kind.kind != 'Lease' || request.name.startsWith('mountguard-')
+        || request.name == 'mountguard-controller'
+      reason: Forbidden
+      message: mountguard's controller may write only mountguard's Leases
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -56,6 +56,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.pod }} cannot decide on pods. Its log says why."
+      # From the webhook's metrics, so that it fires with no controller at all.
+      - alert: MountguardGatedWithoutLeader
+        expr: max(mountguard_webhook_gated_pods) > 0 and max(mountguard_webhook_leader_fresh) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No controller leads, and pods wait behind the gate: {{ $value }}. Start it, or start them all at once with kubectl mountguard release -A."
       - alert: MountguardCertificateTrouble
         expr: >-
           sum by (pod) (rate(mountguard_webhook_certificate_errors_total[5m])

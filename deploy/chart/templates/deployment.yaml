@@ -72,6 +72,9 @@ spec:
             - --rollout={{ .Values.rollout }}
             - --claim-annotations={{ .Values.claimAnnotations }}
             - --log-level={{ .Values.logLevel }}
+            {{- if (include "mountguard.controller" . | fromJson).enabled }}
+            - --controller-lease={{ include "mountguard.controller.name" . }}
+            {{- end }}
             {{- with .Values.networkDrivers }}
             - {{ printf "--network-drivers=%s" (join "," .) | quote }}
             {{- end }}

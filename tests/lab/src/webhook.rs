@@ -62,13 +62,15 @@ impl Webhook {
         let home = Space::named(&name, "nobody");
         // No verdict of a test may hang on how busy the machine is.
         let usual = format!(
-            "image.registry=localhost,controller.enabled=false,timeoutSeconds=30,namespaceSelector.matchLabels.{GUARD}={name}"
+            "image.registry=localhost,timeoutSeconds=30,namespaceSelector.matchLabels.{GUARD}={name}"
         );
         let values = [&[&*usual], options.values].concat().join(",");
-        let chart = parse_all(&sh(&format!(
+        let mut chart = parse_all(&sh(&format!(
             "helm template {name} '{}' -n {name} --set '{values}'",
             lab::source("deploy/chart")
         )));
+        // It gates pods only once `start_controller` has given it a leader.
+        chart.retain(|object| !object.name().contains("-controller"));
         let of_kind =
             |part: &'static str| chart.iter().filter(move |object| object.kind().contains(part));
         for object in of_kind("ServiceAccount").chain(of_kind("Role")) {
@@ -191,11 +193,9 @@ impl Webhook {
 
     /// The names of the pods that have reservations in this namespace, expired or not.
     pub fn reserved(&self, space: &Space) -> Vec<String> {
-        let books = api::list("Lease", &self.name, "").into_iter().map(|lease| {
-            serde_json::from_str::<Value>(
-                lease["metadata"]["annotations"]["mountguard.io/reservations"].as_str().unwrap(),
-            )
-            .unwrap()
+        let books = api::list("Lease", &self.name, "").into_iter().filter_map(|lease| {
+            let book = lease["metadata"]["annotations"]["mountguard.io/reservations"].as_str()?;
+            Some(serde_json::from_str::<Value>(book).unwrap())
         });
         let pods = books
             .flat_map(|book| api::items(&book["entries"]).to_vec())

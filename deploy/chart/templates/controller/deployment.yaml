@@ -1,4 +1,7 @@
 {{- $values := include "mountguard.controller" . | fromJson }}
+{{- if and (has .Values.rwo (list "queue" "colocate")) (not $values.enabled) }}
+{{- fail (printf "rwo is %s, which needs controller.enabled: only the controller releases a pod that waits" .Values.rwo) }}
+{{- end }}
 {{- if $values.enabled }}
 apiVersion: apps/v1
 kind: Deployment
@@ -30,6 +33,8 @@ spec:
             - --webhook-service-account={{ include "mountguard.name" . }}
             - --stuck-after={{ $values.stuckAfter }}
             - --sick-node={{ $values.sickNode }}
+            - --rwo={{ .Values.rwo }}
+            - --claim-annotations={{ .Values.claimAnnotations }}
           ports:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
           readinessProbe:

@@ -1,5 +1,5 @@
 {{- if (include "mountguard.controller" . | fromJson).enabled }}
-# RBAC grants a patch of a whole object or status. This allows the controller only its own marks.
+# RBAC grants a patch of a whole object or status. This allows the controller only its own marks, gate and Leases.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -8,18 +8,30 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status, nodes/status, nodes, events], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status, nodes/status, nodes, events], operations: [UPDATE]}
       - {apiGroups: [apps], apiVersions: [v1], resources: [replicasets/status, statefulsets/status, daemonsets/status], operations: [UPDATE]}
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE, UPDATE, DELETE]}
   {{- include "mountguard.controller.onlyItsRequests" . | nindent 2 }}
   variables:
     # Each rule asks that what one side has, the other has too. So it covers additions and removals.
     - name: sides
       expression: >-
-        request.kind.kind == 'Event' ? [] : [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]]
+        request.kind.kind in ['Event', 'Lease'] ? [] : [[dyn(object), dyn(oldObject)], [dyn(oldObject), dyn(object)]]
     # All other fields are closed, also those of a later Kubernetes.
     - name: open
       expression: >-
-        {'metadata': ['resourceVersion', 'managedFields', 'annotations'], 'spec': ['taints'], 'status': ['conditions']}
+        {'metadata': ['resourceVersion', 'generation', 'managedFields', 'annotations'],
+        'spec': ['taints', 'schedulingGates', 'nodeSelector'], 'status': ['conditions', 'nominatedNodeName']}
+    # After the request, and before it.
+    - name: gates
+      expression: >-
+        variables.sides.map(s, s[0].?spec.?schedulingGates.orValue([]).map(gate, string(gate.name)))
+    - name: wasGated
+      expression: >-
+        request.kind.kind == 'Pod' && 'mountguard.io/volume' in variables.gates[1]
+    - name: releases
+      expression: >-
+        variables.wasGated && variables.gates[0] == variables.gates[1].filter(gate, gate != 'mountguard.io/volume')
   validations:
     - expression: >-
         variables.sides.all(s, variables.open.all(part, !(part in s[0]) || s[0][part].all(field,
@@ -46,6 +58,26 @@ spec:
         request.kind.kind != 'Event' || dyn(oldObject).?source.?component.orValue('') == 'mountguard-controller'
       reason: Forbidden
       message: mountguard's controller may change only its own Events
+    - expression: >-
+        request.kind.kind != 'Pod' || variables.releases || variables.gates[0] == variables.gates[1]
+      reason: Forbidden
+      message: mountguard's controller may remove only the gate mountguard.io/volume
+    - expression: >-
+        variables.sides.all(s, s[0].?spec.?nodeSelector.orValue({}).all(key,
+        (variables.releases && key == 'kubernetes.io/hostname')
+        || s[1].?spec.?nodeSelector[?key] == s[0].?spec.?nodeSelector[?key]))
+      reason: Forbidden
+      message: mountguard's controller may add to a nodeSelector only kubernetes.io/hostname, as it removes its gate
+    - expression: >-
+        variables.wasGated || variables.sides.all(s,
+        s[0].?status.?nominatedNodeName.orValue('') == s[1].?status.?nominatedNodeName.orValue(''))
+      reason: Forbidden
+      message: mountguard's controller may nominate a node only for a pod behind its gate
+    - expression: >-
+        request.kind.kind != 'Lease' || request.name.startsWith('mountguard-')
+        || request.name == '{{ include "mountguard.controller.name" . }}'
+      reason: Forbidden
+      message: mountguard's controller may write only mountguard's Leases
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

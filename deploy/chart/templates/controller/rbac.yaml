@@ -31,9 +31,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # The admission policy of this name holds each patch below to mountguard's own marks.
+  # The admission policy of this name holds each patch below to mountguard's own marks and its gate.
   - apiGroups: [""]
-    resources: [pods/status, nodes/status]
+    resources: [pods, pods/status, nodes/status]
     verbs: [patch]
   - apiGroups: [apps]
     resources: [replicasets/status, statefulsets/status, daemonsets/status]
@@ -61,15 +61,10 @@ kind: Role
 metadata:
   {{- $local | nindent 2 }}
 rules:
+  # The names of turns and reservations are hashes, so only the admission policy can hold it to those.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [{{ $name }}]
-    # OpenShift asks for delete from whoever gives an object an owner.
-    verbs: [update, delete]
-  # It reads the webhook's reservations too. RBAC cannot limit a create by name.
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    verbs: [get, create]
+    verbs: [get, list, create, update, delete]
   - apiGroups: [apps]
     resources: [deployments]
     resourceNames: [{{ $name }}]

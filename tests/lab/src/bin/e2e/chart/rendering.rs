@@ -14,6 +14,7 @@ crate::harness::tests! {
     Lab: the_disruption_budget_can_be_left_out,
     Lab: the_controller_can_be_left_out_with_its_alerts,
     Lab: the_controller_is_placed_like_the_webhook_unless_told_otherwise,
+    Lab: both_programs_get_the_mode_and_the_same_lease,
     Lab: only_refuse_changes_the_sidecars_flags,
     Lab: on_aks_both_configurations_turn_the_enforcer_away,
     Lab: the_pod_leaves_to_openshift_what_its_restricted_scc_assigns,
@@ -86,7 +87,7 @@ fn the_controller_can_be_left_out_with_its_alerts() {
         render(&format!("--set controller.enabled={is_enabled},{others}")).stdout
     };
     let (with, without) = (rendered(true), rendered(false));
-    assert!(without.contains("MountguardWebhookAbsent"));
+    assert!(without.contains("MountguardGatedWithoutLeader"));
     for word in ["mountguard-controller", "MountguardNoLeader"] {
         assert!(with.contains(word) && !without.contains(word), "{word}");
     }
@@ -115,6 +116,20 @@ fn the_controller_is_placed_like_the_webhook_unless_told_otherwise() {
         (&overridden, "nodeSelector", json!({"a": "b"})),
     ] {
         assert_eq!(spec[field], expected, "{field}");
+    }
+}
+
+fn both_programs_get_the_mode_and_the_same_lease() {
+    let objects = parse_all(&render("--set rwo=queue,claimAnnotations=false").stdout);
+    for (name, lease) in
+        [("mountguard", "--controller-lease"), ("mountguard-controller", "--lease")]
+    {
+        let deployment = objects.iter().find(|it| it.kind() == "Deployment" && it.name() == name);
+        let flags = &deployment.unwrap().0["spec"]["template"]["spec"]["containers"][0]["args"];
+        let lease = format!("{lease}=mountguard-controller");
+        for flag in ["--rwo=queue", "--claim-annotations=false", &lease] {
+            assert!(api::items(flags).contains(&json!(flag)), "{name}: {flag}");
+        }
     }
 }
 
@@ -173,6 +188,8 @@ fn a_wrong_value_is_refused_by_name() {
     for (value, cause) in [
         ("rwo=dney", "exclusive"),
         ("rwoo=deny", "rwoo"),
+        ("rwo=queue,controller.enabled=false", "needs controller.enabled"),
+        ("rwo=colocate,controller.enabled=false", "needs controller.enabled"),
         ("controller.sickNode=evict", "sickNode"),
         ("controller.stuckAfter=0s", "stuckAfter"),
         ("sidecar.wrongDevice=refuse,sidecar.extraArgs[0]=--wrong-device=report", "extraArgs"),

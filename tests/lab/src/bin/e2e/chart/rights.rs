@@ -6,10 +6,13 @@ use mountguard_lab::process::{sh, try_sh_with};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
 use mountguard_lab::{api, lab};
+use mountguard_model::{GATE, TICKET};
 use serde_json::{Value, json};
 
 crate::harness::tests! {
     Api: the_controller_may_change_only_its_own_marks,
+    Api: the_controller_may_change_a_pod_only_to_release_it,
+    Api: the_controller_may_write_only_mountguards_leases,
     Api: rights_to_taint_and_evict_come_with_their_modes,
     Api: the_controller_forwards_ports_only_in_the_drivers_namespaces,
     Lab: a_release_binds_port_forwards_in_the_namespaces_that_it_finds,
@@ -67,6 +70,16 @@ impl Account {
         self.send("PATCH", &format!("{target}?dryRun=All"), &format!("{kind}-patch+json"), patch)
             .err()
     }
+
+    /// Asserts that it is denied with these words, or else allowed.
+    #[track_caller]
+    fn check(&self, target: &str, patch: &Value, expected: Option<&str>) {
+        match (self.denial(target, patch), expected) {
+            (None, None) => {}
+            (Some(denial), Some(words)) if denial.contains(words) => {}
+            (denial, _) => panic!("{target} {patch}: {denial:?}, not {expected:?}"),
+        }
+    }
 }
 
 impl Drop for Account {
@@ -96,6 +109,8 @@ fn the_controller_may_change_only_its_own_marks() {
     for kind in ["ReplicaSet", "StatefulSet", "DaemonSet"] {
         space.create(&workload(kind, &kind.to_lowercase(), idle()));
     }
+    // Until then its own controller may write a status that lacks the conditions below.
+    until("the StatefulSet to settle", || space.get("StatefulSet", "statefulset")["status"]["replicas"] == 1);
     for source in ["mountguard-controller", "kubelet"] {
         let about = json!({"kind": "Pod", "name": "app", "namespace": space.name});
         space.create(&Object::new("Event", source).with(json!({"involvedObject": about, "source": {"component": source}})));
@@ -150,14 +165,77 @@ fn the_controller_may_change_only_its_own_marks() {
 
     until("the policy to be in force", || account.denial(&node, &lift_taint(0)).is_some_and(|it| it.contains("/ taints")));
     for (target, patch, expected) in cases {
-        match (account.denial(&target, &patch), expected) {
-            (None, None) => {}
-            (Some(denial), Some(words)) if denial.contains(words) => {}
-            (denial, _) => panic!("{target} {patch}: {denial:?}, not {expected:?}"),
-        }
+        account.check(&target, &patch, expected);
     }
     // Nobody else is held to it.
     api::request("PATCH", &node, &json!({"spec": {"unschedulable": true}})).ok();
+}
+
+#[rustfmt::skip]
+fn the_controller_may_change_a_pod_only_to_release_it() {
+    const THEIRS: &str = "example.com/quota";
+    let account = Account::with("rwo=queue");
+    let space = &account.home;
+    let add = |name: &str, gates: &[&str], selector: Value| {
+        let gates: Vec<_> = gates.iter().map(|it| json!({"name": it})).collect();
+        let created = pod(name).spec(json!({"schedulerName": "nobody", "schedulingGates": gates, "nodeSelector": selector}));
+        space.create(&created);
+        format!("{}/{name}", api::collection("Pod", &space.name))
+    };
+    let pool = || json!({"pool": "a"});
+    let (ours, both) = (add("ours", &[GATE], Value::Null), add("both", &[GATE, THEIRS], pool()));
+    let (theirs, free) = (add("theirs", &[THEIRS], pool()), add("free", &[], pool()));
+    let status = |pod: &str| format!("{pod}/status");
+
+    let lift = |gate: &str| Object(json!({"spec": {"schedulingGates": [{"name": gate, "$patch": "delete"}]}}));
+    let nominate = || Object(json!({"status": {"nominatedNodeName": "node-1"}}));
+    let (field, gate, selector, nomination) = (Some("no field"), Some("only the gate"), Some("a nodeSelector"), Some("nominate"));
+
+    until("the policy to be in force", || account.denial(&both, &lift(THEIRS).0).is_some_and(|it| it.contains("only the gate")));
+    for (target, patch, expected) in [
+        (&ours, lift(GATE), None),
+        (&both, lift(GATE), None),
+        (&ours, lift(GATE).pinned("node-1"), None),
+        (&both, lift(GATE).pinned("node-1"), None),
+        (&status(&ours), nominate(), None),
+        (&theirs, lift(THEIRS), gate),
+        (&both, Object(json!({"spec": {"schedulingGates": null}})), gate),
+        (&ours, Object(json!({})).pinned("node-1"), selector),
+        (&theirs, Object(json!({})).pinned("node-1"), selector),
+        (&ours, lift(GATE).spec(json!({"nodeSelector": {"disk": "ssd"}})), selector),
+        (&status(&theirs), nominate(), nomination),
+        (&status(&free), nominate(), nomination),
+        (&ours, lift(GATE).spec(json!({"containers": [{"name": "main", "image": "other"}]})), field),
+        (&free, Object(json!({"spec": {"containers": [{"name": "main", "image": "other"}]}})), field),
+        (&free, Object(json!({"spec": {"activeDeadlineSeconds": 1}})), field),
+        (&ours, lift(GATE).label("app", "other"), field),
+        (&ours, lift(GATE).annotation(TICKET, "{}"), Some("/ annotations")),
+    ] {
+        account.check(target, &patch.0, expected);
+    }
+}
+
+fn the_controller_may_write_only_mountguards_leases() {
+    let account = Account::with("rwo=queue");
+    let leases = api::collection("Lease", &account.home.name);
+    let denials = |name: &str| {
+        let (lease, path) = (Object::new("Lease", name), format!("{leases}/{name}?dryRun=All"));
+        api::delete("Lease", &account.home.name, name);
+        let create = account.send("POST", &format!("{leases}?dryRun=All"), "json", &lease.0);
+        let stored = account.home.create(&lease).body;
+        let update = account.send("PUT", &path, "json", &stored);
+        let delete = account.send("DELETE", &path, "json", &json!({"dryRun": ["All"]}));
+        [create, update, delete].map(Result::err)
+    };
+    until("each write of another's Lease to be denied", || {
+        let is_denied = |it: &String| it.contains("only mountguard's Leases");
+        denials("theirs").iter().all(|it| it.as_ref().is_some_and(is_denied))
+    });
+    for name in
+        ["mountguard-turn-0a", "mountguard-0a", &format!("{}-controller", account.home.name)]
+    {
+        assert_eq!(denials(name), [None, None, None], "{name}");
+    }
 }
 
 fn rights_to_taint_and_evict_come_with_their_modes() {
@@ -175,9 +253,12 @@ fn rights_to_taint_and_evict_come_with_their_modes() {
             ("get /pods/log", false),
             ("create /pods/portforward", false),
             ("delete /pods", false),
-            ("patch /pods", false),
+            ("patch /pods", true),
+            ("update /pods", false),
+            ("create /pods/binding", false),
+            ("patch /pods/ephemeralcontainers", false),
             ("patch apps/statefulsets", false),
-            ("update coordination.k8s.io/leases", false),
+            ("deletecollection coordination.k8s.io/leases", false),
         ] {
             assert_eq!(account.may(request), is_allowed, "{mode}: {request}");
         }
