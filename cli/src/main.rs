@@ -11,6 +11,7 @@ mod connection;
 mod devices;
 mod inject;
 mod input;
+mod leader;
 mod manifest;
 mod output;
 mod release;

@@ -56,12 +56,12 @@ pub(crate) async fn run(
     };
     let report =
         Report::new(gated.iter().zip(outcomes), &others, args.dry_run, cluster.unread.take());
-    let printed = printer.answer(&report, &report.unread, render::report);
+    let shown = printer.answer(&report, &report.unread, render::report);
     // A reader that has gone must not turn a failure into a success.
     if !report.failed.is_empty() {
         return Ok(ExitCode::FAILURE);
     }
-    Ok(printed.map(|()| ExitCode::SUCCESS)?)
+    Ok(shown.map(|()| ExitCode::SUCCESS)?)
 }
 
 /// That pod if it has our gate, and the pods that it may meet.

@@ -3,6 +3,7 @@
 mod controller;
 mod drivers;
 mod findings;
+mod gates;
 mod gather;
 mod leftovers;
 mod marks;

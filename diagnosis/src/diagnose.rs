@@ -11,17 +11,21 @@ use crate::findings;
 use crate::index::Index;
 use crate::story::Volumes;
 use crate::strength::Strength;
+use crate::table::claim::WAIT_FOR_FIRST_CONSUMER;
 use crate::table::node::SICK_NODE;
+use crate::table::queue::QUEUED;
 use crate::table::rest::NOT_A_VOLUME;
 use crate::timeline::Timeline;
-use crate::{claim, described, pod, release, restore, terminating, unreachable, upkeep, workload};
+use crate::{
+    claim, described, pod, queue, release, restore, terminating, unreachable, upkeep, workload,
+};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Diagnosis {
     /// The surest first. Empty if no volume holds the object up.
     pub causes: Vec<Conclusion>,
     pub timeline: Option<Timeline>,
-    /// The pods of a sick node.
+    /// The pods of a sick node, or those that wait in one line for the same reason.
     pub affected: Vec<ObjectRef>,
     /// It waits, but with no known error and not yet for long, so nothing is said of it.
     pub is_too_young: bool,
@@ -36,6 +40,11 @@ impl Diagnosis {
 
     pub(crate) fn is_of_a_volume(&self) -> bool {
         self.causes.first().is_some_and(|it| *it.cause != NOT_A_VOLUME)
+    }
+
+    /// Whether it only waits its turn, in a line that moves.
+    pub(crate) fn is_in_order(&self) -> bool {
+        self.causes.first().is_some_and(|it| *it.cause == QUEUED && it.variant.is_none())
     }
 }
 
@@ -75,6 +84,13 @@ pub(crate) fn examine(
             return found(clues);
         }
     }
+    if let Some(pod) = index.pod(id).filter(|pod| queue::is_waiting(pod)) {
+        if !is_named && queue::is_passing_through(&clues, pod) {
+            return Diagnosis { is_too_young: true, ..Diagnosis::default() };
+        }
+        queue::examine(&mut clues, pod);
+        return found(clues);
+    }
     let mut timeline = None;
     let (is_stuck, created) = if let Some(pod) = index.pods.get(id) {
         timeline = Timeline::of(index, pod, clues.now);
@@ -105,6 +121,10 @@ pub(crate) fn examine(
         }
         claim::examine(&mut clues, id);
         described::examine_claim(&mut clues, id);
+        if clues.has(&WAIT_FOR_FIRST_CONSUMER) && queue::has_only_waiters(index, id) {
+            clues.forget(&WAIT_FOR_FIRST_CONSUMER);
+            return found(clues);
+        }
         index.claim(id).map_or((false, None), |claim| (claim.is_stuck(), claim.metadata.created()))
     } else {
         clues.read(None, loose);

@@ -11,13 +11,17 @@ use crate::cause::{Cause, Wording};
 use crate::evidence::Message;
 use crate::strength::Strength;
 use crate::table::causes;
+use crate::table::queue::QUEUED;
 
 /// Weaker than the error itself, which may be newer and stand beside it.
 static SURE: Wording = Wording::new(Strength::Vague, "").note("that is the controller's answer");
 static UNSURE: Wording = Wording::new(Strength::Faint, "").note("that is the controller's guess");
 
-/// The cause that one of its Warnings begins with.
+/// The cause that one of its Warnings begins with, or that its Events about a line stand for.
 pub(crate) fn cause_in(text: &str) -> Option<(&'static Cause, &'static Wording)> {
+    if regex!(r"(?:^|\s)(?:Normal\s+Queued|Warning\s+TurnBlocked)\s.*pvc/").is_match(text) {
+        return Some((&QUEUED, &SURE));
+    }
     let (_, rest) = text.split_once(STUCK_REASON)?;
     let id = regex!(r"\s([a-z]+(?:-[a-z0-9]+)*): ").captures(rest)?.get(1)?.as_str();
     let wording = if rest.contains("(low confidence)") { &UNSURE } else { &SURE };

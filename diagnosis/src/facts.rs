@@ -34,6 +34,8 @@ pub(crate) enum Fact {
     HolderNamespace,
     /// The pods that keep a claim from going, one a line. Each becomes a word of its own.
     Holders,
+    /// Likewise, the pods that have a claim side by side.
+    Sharers,
     /// The snapshot or claim to copy from, with its kind.
     Source,
     SourceNamespace,
@@ -153,6 +155,7 @@ pub(crate) enum Circumstance {
     PluginIsDown,
     ControllerIsDown,
     OldNodeIsUnseen,
+    OldNodeIsCordoned,
     WriterIsUnseen,
     IsUnscheduled,
     /// The evidence is more than pasted text.
@@ -161,6 +164,8 @@ pub(crate) enum Circumstance {
     BypassedScheduler,
     /// mountguard's webhook rejected the new pod of a rollout.
     RolloutRejected,
+    /// It rejected a pod because another has the claim.
+    SecondPodRejected,
     /// The error is from a create, an attach or a detach, which the driver's controller makes.
     FromController,
     On(Medium),
@@ -274,6 +279,7 @@ impl Facts {
         }
         let has_policy = message.contains("fsGroupChangePolicy: OnRootMismatch");
         self.note(Circumstance::HasRootMismatch, has_policy);
+        self.note(Circumstance::SecondPodRejected, message.contains("ReadWriteOnce claim"));
         self.note(Circumstance::IsXfs, regex!(r"(?i)\bxfs").is_match(&message));
         self.note(Circumstance::CannotRestart, message.contains("job-controller"));
         self.note(
@@ -288,7 +294,9 @@ impl Facts {
             let Ok(fact) = found[1].parse() else { return found[0].to_owned() };
             match self.spell(fact) {
                 Some(words) if matches!(fact, Fact::Manager | Fact::Pin) => words,
-                Some(names) if fact == Fact::Holders => names.lines().map(shell_word).join(" "),
+                Some(names) if matches!(fact, Fact::Holders | Fact::Sharers) => {
+                    names.lines().map(shell_word).join(" ")
+                }
                 Some(name) => shell_word(&name),
                 None => found[1].to_uppercase(),
             }

@@ -12,6 +12,7 @@ use crate::fix::KnownDriver;
 use crate::medium::{Medium, SHOWN_BY};
 use crate::phase::{ABOUT, PASSED, Phase};
 use crate::scrub::scrub;
+use crate::table::queue::QUEUED;
 use crate::table::{causes, drivers};
 
 const QUOTED: &str = "'[^']*'";
@@ -73,8 +74,10 @@ fn wordings() -> impl Iterator<Item = (&'static Cause, &'static Wording)> {
 
 /// `medium` is that of its volume, if the objects show it.
 pub(crate) fn match_message(message: &str, medium: Option<Medium>) -> Match {
-    if let wording @ Some(_) = echo::cause_in(message) {
-        return Match { wording, ..Match::default() };
+    if let wording @ Some((cause, _)) = echo::cause_in(message) {
+        // A wait in line is over once the pod has a node.
+        let about = (*cause == QUEUED).then_some(Phase::Schedule);
+        return Match { wording, about, ..Match::default() };
     }
     let found = MATCHER.set.matches(&scrub(message));
     if !found.matched_any() {

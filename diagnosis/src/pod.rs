@@ -14,6 +14,7 @@ use crate::story::{Story, Volumes};
 use crate::strength::Strength;
 use crate::table::claim::{CLAIM_NOT_FOUND, DUPLICATE_CLAIM, WAIT_FOR_FIRST_CONSUMER};
 use crate::table::node::SICK_NODE;
+use crate::table::queue::QUEUED;
 use crate::table::rest::{CLAIM_UNBOUND, NOT_A_VOLUME, UNKNOWN};
 use crate::timeline::Timeline;
 use crate::trouble::Trouble;
@@ -37,6 +38,10 @@ pub(crate) fn examine(
         clues.history.clear();
     }
     clues.read(Some(pod), loose);
+    if !is_pasted {
+        // Whatever was pasted beside it, it has no gate now.
+        clues.forget(&QUEUED);
+    }
     forget_claims_that_came_late(clues, pod);
     // By name, so that the order of its volumes changes nothing.
     for id in pod.claims().map(|(_, claim)| claim).sorted().dedup() {

@@ -1,7 +1,7 @@
 //! The answers for everything that a question is about.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -16,7 +16,7 @@ use crate::sick_node::{self, Diagnoses};
 use crate::story::Volumes;
 use crate::table::attach::MULTI_ATTACH;
 use crate::table::teardown::NODE_UNREACHABLE;
-use crate::{release, restore, upkeep};
+use crate::{queue, release, restore, upkeep};
 
 /// What the question is about.
 #[derive(Debug, Default)]
@@ -54,7 +54,7 @@ impl Scope {
         self.covers(id) && self.targets.iter().any(|it| it.kind == id.kind && it.name == id.name)
     }
 
-    /// The objects to examine: those that were named, with their pods, or else all that look stuck.
+    /// The objects to examine: those that were named, with their pods or their line, or else all that look stuck.
     pub fn subjects(&self, index: &Index) -> BTreeSet<ObjectRef> {
         let known = index.pods.keys().chain(index.claims.keys()).chain(index.workloads.keys());
         let known = known.chain(index.snapshots.keys()).chain(index.messages.keys());
@@ -69,7 +69,11 @@ impl Scope {
             if !self.targets.is_empty() {
                 let owners = pod.map(|pod| [pod.metadata.owner(), index.workload_of(pod)]);
                 let mut above = owners.into_iter().flatten().flatten().chain([index.top_of(id)]);
-                return self.names(id) || above.any(|owner| self.names(&owner));
+                let mut awaited =
+                    pod.filter(|it| queue::is_waiting(it)).into_iter().flat_map(|it| it.claims());
+                return self.names(id)
+                    || above.any(|owner| self.names(&owner))
+                    || awaited.any(|(_, claim)| self.names(&claim));
             }
             match (pod, claim, workload) {
                 (Some(pod), ..) if index.pasted.contains(*id) => {
@@ -157,6 +161,22 @@ fn drop_stranded_holders(index: &Index, scope: &Scope, diagnoses: &mut Diagnoses
     });
 }
 
+/// One answer stands for all the pods that wait in a line for the same reason, however many they
+/// are. Takes the others out of the subjects, and returns each group under its first pod.
+fn fold_lines(
+    clues: &Clues,
+    scope: &Scope,
+    subjects: &mut Vec<&ObjectRef>,
+) -> HashMap<ObjectRef, Vec<ObjectRef>> {
+    let unnamed = subjects.iter().filter(|id| !scope.names(id));
+    let waiting = unnamed.filter_map(|id| clues.index.pod(id)).filter(|it| queue::is_waiting(it));
+    let mut groups = queue::groups(clues, waiting);
+    groups.retain(|it| it.len() > 1);
+    let followers: HashSet<_> = groups.iter().flat_map(|it| &it[1..]).collect();
+    subjects.retain(|id| !followers.contains(id));
+    groups.into_iter().map(|it| (it[0].clone(), it)).collect()
+}
+
 impl Report {
     pub fn new(index: &Index, scope: &Scope, now: Option<Timestamp>) -> Result<Self, NotFound> {
         let subjects = scope.subjects(index);
@@ -175,9 +195,10 @@ impl Report {
             return Err(NotFound(target.clone()));
         }
 
-        // A stuck pod's answer covers its claims, as long as they wait for a volume.
-        let waiting =
-            subjects.iter().filter_map(|id| index.pods.get(id)).filter(|pod| pod.is_stuck());
+        // A stuck pod's answer covers its claims, as long as they wait for a volume. One that is
+        // gated has not come to them yet.
+        let waiting = subjects.iter().filter_map(|id| index.pods.get(id));
+        let waiting = waiting.filter(|pod| pod.is_stuck() && !pod.has_our_gate());
         let is_waiting = |id: &ObjectRef| {
             index.claim(id).is_none_or(|it| it.is_stuck() && !it.metadata.is_terminating())
         };
@@ -185,8 +206,9 @@ impl Report {
             .flat_map(|pod| pod.claims().map(|(_, claim)| claim))
             .filter(is_waiting)
             .collect();
-        let subjects: Vec<_> =
+        let mut subjects: Vec<_> =
             subjects.iter().filter(|id| !covered.contains(id) || scope.names(id)).collect();
+        let mut lines = fold_lines(&Clues::new(index, now), scope, &mut subjects);
 
         // Text that names no object is about the only one that there is, or the only pod that waits,
         // unless it names a volume which that one does not have.
@@ -207,7 +229,9 @@ impl Report {
         let mut diagnoses = Diagnoses::new();
         for id in subjects {
             let loose = if only == Some(id) { &loose[..] } else { &[] };
-            let found = examine(first_clues(&id.namespace), id, !scope.targets.is_empty(), loose);
+            let mut found =
+                examine(first_clues(&id.namespace), id, !scope.targets.is_empty(), loose);
+            found.affected = lines.remove(id).unwrap_or_default();
             let entry = diagnoses.entry(Some(index.top_of(id))).or_default();
             if found.strength() >= entry.strength() {
                 *entry = found;
@@ -231,13 +255,21 @@ impl Report {
         let (mut stuck, fine): (Vec<_>, Vec<_>) =
             diagnoses.into_iter().partition(|(_, it)| !it.causes.is_empty());
         stuck.sort_by_key(|(_, it)| {
-            Reverse((it.is_of_a_volume(), it.strength(), !it.affected.is_empty()))
+            Reverse((
+                it.is_of_a_volume(),
+                !it.is_in_order(),
+                it.strength(),
+                !it.affected.is_empty(),
+            ))
         });
         let is_asked = |(id, diagnosis): &(ObjectRef, Diagnosis)| match id.kind {
             Kind::Pod => diagnosis.timeline.is_some() || scope.names(id),
+            // A claim's line is its answer.
+            _ if index.gated_on(id).any(queue::is_waiting) => false,
             kind => !kind.is_workload() && scope.names(id),
         };
-        let too_young = fine.iter().filter(|(_, it)| it.is_too_young).count();
+        let too_young = fine.iter().filter(|(_, it)| it.is_too_young);
+        let too_young = too_young.map(|(_, it)| it.affected.len().max(1)).sum();
         let undated =
             fine.iter().filter(|(_, it)| it.is_undated).filter_map(|(id, _)| id.clone()).collect();
         let fine = fine.into_iter().filter_map(|(id, diagnosis)| Some((id?, diagnosis)));

@@ -9,13 +9,23 @@ use crate::fix::{Fix, Step};
 use crate::index::Index;
 use crate::pod;
 use crate::table::{
-    self, attach, claim, common, deletion, files, in_use, mount, multi_attach, provision, resize,
-    rest, restore, start, teardown, unmount, unwritable, waits, warning, wrong_device,
+    self, attach, claim, common, deletion, files, in_use, mount, multi_attach, provision, queue,
+    resize, rest, restore, start, teardown, unmount, unwritable, waits, warning, wrong_device,
 };
 
 /// With the cause that each belongs to, or none for one that several causes can have.
 pub(crate) static VARIANTS: &[(Option<&Cause>, &Variant)] = &[
     (Some(&claim::ADMISSION_DENIED), &claim::CLAIM_IS_FREE),
+    (Some(&queue::QUEUED), &queue::LASTING_HOLDER),
+    (Some(&queue::QUEUED), &queue::ROLLOUT),
+    (Some(&queue::QUEUED), &queue::UNSCHEDULABLE_HOLDER),
+    (Some(&queue::QUEUED), &queue::STUCK_HOLDER),
+    (Some(&queue::QUEUED), &queue::HOLDERS_NODE),
+    (Some(&queue::QUEUED), &queue::HOLDERS_NODE_IS_DOWN),
+    (Some(&queue::QUEUED), &queue::UNHELD),
+    (Some(&queue::QUEUED), &queue::NO_CONTROLLER),
+    (Some(&queue::QUEUED), &queue::MISSING_CLAIM),
+    (Some(&queue::QUEUED), &queue::FOREIGN_GATE),
     (Some(&attach::MULTI_ATTACH), &multi_attach::ROLLOUT),
     (Some(&attach::MULTI_ATTACH), &multi_attach::SECOND_WORKLOAD),
     (Some(&attach::MULTI_ATTACH), &multi_attach::SECOND_REPLICA),
@@ -110,6 +120,7 @@ pub fn rehearse(index: &Index, id: &ObjectRef) -> Vec<Fix> {
     let same_as = [
         (Fact::Holder, Fact::Pod),
         (Fact::Holders, Fact::Pod),
+        (Fact::Sharers, Fact::Pod),
         (Fact::SourceNamespace, Fact::Namespace),
         (Fact::HolderNamespace, Fact::Namespace),
         (Fact::OldPlugin, Fact::Plugin),

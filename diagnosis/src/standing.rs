@@ -20,7 +20,7 @@ use crate::table::start::{
     SUBPATH_FAILED,
 };
 use crate::words::duration;
-use crate::{findings, upkeep, workload};
+use crate::{findings, queue, upkeep, workload};
 
 #[derive(Debug, PartialEq)]
 pub enum Standing {
@@ -168,7 +168,8 @@ fn of_claim(
     let of_disk =
         sufferer.and_then(|pod| first(causes(&pod.id(), false), |it| *it.cause == WRONG_DEVICE));
     let own = causes(&id, true);
-    if own.first().is_some_and(|it| *it.cause == WAIT_FOR_FIRST_CONSUMER) {
+    let awaits_a_turn = claim.is_stuck() && queue::has_only_waiters(index, &id);
+    if own.first().map_or(awaits_a_turn, |it| *it.cause == WAIT_FOR_FIRST_CONSUMER) {
         return Standing::Elsewhere;
     }
     let counts = |it: &Conclusion| claim.is_stuck() || sufferer.is_some() || is_sure(it);

@@ -14,6 +14,7 @@ pub(crate) mod mount;
 pub(crate) mod multi_attach;
 pub(crate) mod node;
 pub(crate) mod provision;
+pub(crate) mod queue;
 pub(crate) mod resize;
 pub(crate) mod rest;
 pub(crate) mod restore;
@@ -33,6 +34,7 @@ use crate::cause::Cause;
 pub fn causes() -> impl Iterator<Item = &'static Cause> {
     let stages = [
         claim::ALL,
+        queue::ALL,
         provision::ALL,
         attach::ALL,
         tools::ALL,

@@ -34,6 +34,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub(crate) fn ordinal(number: usize) -> String {
+    let suffix = match (number % 100, number % 10) {
+        (11..=13, _) | (_, 0 | 4..) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+    };
+    format!("{number}{suffix}")
+}
+
 /// The first few, and how many more there are.
 pub fn list(all: &[impl fmt::Display]) -> String {
     let (shown, rest) = all.split_at(all.len().min(MAX_LISTED));
@@ -60,6 +70,12 @@ pub fn seconds<S: serde::Serializer>(time: &SignedDuration, to: S) -> Result<S::
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn places_are_spelled_as_in_english() {
+        let places = [1, 2, 3, 4, 11, 12, 13, 21, 100, 112, 1003].map(ordinal).join(" ");
+        assert_eq!(places, "1st 2nd 3rd 4th 11th 12th 13th 21st 100th 112th 1003rd");
+    }
 
     #[test]
     fn durations_use_the_unit_that_fits() {

@@ -31,7 +31,9 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
     if !released.is_empty() {
         let (done, starts) =
             if *dry_run { ("Would release", "would start") } else { ("Released", "starts") };
-        let effect = format!("That {starts} all waiters at once, whoever has their claims.");
+        let (who, their) =
+            if released.len() == 1 { ("it", "its") } else { ("all waiters", "their") };
+        let effect = format!("That {starts} {who} at once, whoever has {their} claims.");
         let total = format!("{done} {}. ", count(released.len(), "pod"));
         printer.line(&[(PLAIN, &total), (CAUTION, &effect)])?;
     }

@@ -3,25 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use mountguard_model::{Container, Text, Time, Workload};
-use serde::{Deserialize, Serialize};
+use mountguard_model::{Container, Text, Workload};
+use serde::Serialize;
 
-/// How far our clock may be ahead of the leader's before its Lease looks expired.
-const SKEW_SECONDS: i64 = 30;
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Lease {
-    spec: LeaseSpec,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct LeaseSpec {
-    holder_identity: Option<Text>,
-    lease_duration_seconds: Option<i64>,
-    renew_time: Option<Time>,
-}
+use crate::leader::Lease;
 
 #[derive(Serialize)]
 pub(super) struct Controller {
@@ -64,16 +49,12 @@ impl Controller {
     }
 
     pub(super) fn with_lease(self, lease: Option<&Lease>, now: Timestamp) -> Self {
-        let Some(Lease { spec }) = lease else {
+        let Some(lease) = lease else {
             return Self { has_leader: Some(false), ..self };
         };
-        let holder = spec.holder_identity.as_deref().filter(|it| !it.is_empty());
         // An identity is the pod's name and a random suffix.
-        let leader = holder.map(|it| it.split_once('_').map_or(it, |(pod, _)| pod).into());
-        let renewed = spec.renew_time.and_then(Time::get);
-        let age = renewed.map(|it| now.duration_since(it).as_secs().max(0));
-        let limit = spec.lease_duration_seconds.unwrap_or(0).saturating_add(SKEW_SECONDS);
-        let has_leader = Some(leader.is_some() && age.is_some_and(|it| it <= limit));
-        Self { has_leader, leader, lease_age_seconds: age, ..self }
+        let leader = lease.holder().map(|it| it.split_once('_').map_or(it, |(pod, _)| pod).into());
+        let has_leader = Some(leader.is_some() && lease.is_fresh(now));
+        Self { has_leader, leader, lease_age_seconds: lease.age(now), ..self }
     }
 }

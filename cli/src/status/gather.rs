@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use itertools::Itertools;
-use jiff::Timestamp;
 use mountguard_cluster::{Error, Query};
 use mountguard_model::{
     CONTROLLER, DriverPod, Kind, Name, PartialObject, Pod, RoleBinding, WebhookConfiguration,
@@ -15,16 +14,15 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::controller::Lease;
 use super::drivers::{Injection, MissingSidecar};
 use super::findings::{self, Finding};
+use super::gates::GatedPod;
 use super::marks::{MarkedNode, NodeMark, PodMark, StuckPod};
 use crate::connection::Connection;
+use crate::leader::{self, Election, USUAL_NAMESPACE, is_controller};
 use crate::output::in_namespace;
 
 const MAX_SEARCH_FOR_MARKS: Duration = Duration::from_secs(20);
-/// Where the install instructions put it.
-const USUAL_NAMESPACE: &str = "mountguard";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 #[derive(Default)]
@@ -41,10 +39,13 @@ pub(super) struct Objects {
     pub pods: Listing<Pod>,
     /// The webhook's own.
     pub replicas: Vec<Pod>,
-    /// For each controller whose Lease could be asked for: the Lease if it has one, and when that was.
-    pub elections: BTreeMap<Name, (Option<Lease>, Timestamp)>,
+    /// For each controller whose Lease could be asked for.
+    pub elections: BTreeMap<Name, Election>,
     pub marked_nodes: Vec<MarkedNode>,
     pub stuck_pods: Vec<StuckPod>,
+    pub gated_pods: Vec<GatedPod>,
+    /// In all namespaces, for those two.
+    pub has_listed_pods: bool,
     pub missing_sidecars: Vec<MissingSidecar>,
     pub findings: Vec<Finding>,
     pub volumes_in_trouble: Vec<Finding>,
@@ -91,6 +92,23 @@ impl Objects {
         all.find(|it| it.metadata.namespace == namespace && switched_by(it) == Some(install))
     }
 
+    pub(super) fn add_marks(&mut self, marks: impl Iterator<Item = PodMark>) {
+        for mark in marks {
+            match mark {
+                PodMark::None => {}
+                PodMark::Stuck(it) => self.stuck_pods.push(*it),
+                PodMark::Gated(it) => self.gated_pods.push(*it),
+            }
+        }
+    }
+
+    /// Why no controller lifts gates, if that is sure.
+    pub(super) fn lack_of_a_leader(&self) -> Option<String> {
+        let controllers = self.deployments.items.iter().filter(|it| is_controller(it));
+        let elected = controllers.map(|it| (it, self.elections.get(&it.metadata.full_name())));
+        leader::lack(elected, self.deployments.reach == Reach::Everywhere)
+    }
+
     /// Then nothing keeps the marks true, or takes them off.
     pub(super) fn lacks_a_controller(&self) -> bool {
         self.deployments.reach == Reach::Everywhere
@@ -131,20 +149,17 @@ pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Re
             seen.missing_sidecars.extend(missing_sidecars(cluster, &config).await?);
         }
     }
-    for Workload { metadata, .. } in seen.deployments.items.iter().filter(|it| is_controller(it)) {
-        let (namespace, fields) =
-            (&*metadata.namespace, &format!("metadata.name={}", metadata.name));
-        let query =
-            Query { api_version: coordination, plural: "leases", namespace, fields, labels: "" };
-        let what = format!("read the Lease of {}", metadata.full_name());
-        if let Some(mut found) = cluster.if_allowed(&what, cluster.client.list(query).await)? {
-            seen.elections.insert(metadata.full_name(), (found.pop(), Timestamp::now()));
-        }
+    for controller in seen.deployments.items.iter().filter(|it| is_controller(it)) {
+        let (name, found) =
+            (controller.metadata.full_name(), leader::election(cluster, controller).await);
+        let found = cluster.if_allowed(&format!("read the Lease of {name}"), found)?;
+        seen.elections.extend(found.map(|it| (name, it)));
     }
-    let nodes = marks(cluster, Kind::Node).await.into_iter();
+    let nodes = marks(cluster, Kind::Node).await.into_iter().flatten();
     seen.marked_nodes = nodes.filter_map(|NodeMark(it)| it).map(|it| *it).collect();
-    let pods = marks(cluster, Kind::Pod).await.into_iter();
-    seen.stuck_pods = pods.filter_map(|PodMark(it)| it).map(|it| *it).collect();
+    let pods = marks(cluster, Kind::Pod).await;
+    seen.has_listed_pods = pods.is_some();
+    seen.add_marks(pods.into_iter().flatten());
     if !seen.pods.items.is_empty() {
         let namespace = home.filter(|_| seen.pods.reach != Reach::Everywhere);
         (seen.findings, seen.volumes_in_trouble) = findings::active(cluster, namespace).await?;
@@ -152,18 +167,14 @@ pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Re
     Ok(Objects { unread: cluster.unread.take(), ..seen })
 }
 
-pub(super) fn is_controller(deployment: &Workload) -> bool {
-    deployment.metadata.labels.get("app.kubernetes.io/name") == Some(CONTROLLER)
-}
-
 /// These are the longest lists, and the rest of the answer stands without them.
-async fn marks<T: DeserializeOwned>(cluster: &Connection, kind: Kind) -> Vec<T> {
+async fn marks<T: DeserializeOwned>(cluster: &Connection, kind: Kind) -> Option<Vec<T>> {
     let listed = timeout(MAX_SEARCH_FOR_MARKS, cluster.client.list(Query::of(kind, None))).await;
-    listed.unwrap_or(Err(Error::TimedOut(MAX_SEARCH_FOR_MARKS))).unwrap_or_else(|error| {
+    let note = |error| {
         let (kinds, why) = (kind.plural(), cluster.describe(error));
         cluster.note(format!("could not look for the controller's marks on {kinds}: {why}"));
-        Vec::new()
-    })
+    };
+    listed.unwrap_or(Err(Error::TimedOut(MAX_SEARCH_FOR_MARKS))).map_err(note).ok()
 }
 
 #[derive(Deserialize)]

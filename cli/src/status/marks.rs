@@ -5,6 +5,8 @@ use itertools::Itertools;
 use mountguard_model::{Name, Node, Pod, SICK, STUCK, Text};
 use serde::{Deserialize, Serialize};
 
+use super::gates::GatedPod;
+
 #[derive(Deserialize)]
 #[serde(from = "Node")]
 pub(super) struct NodeMark(pub Option<Box<MarkedNode>>);
@@ -20,7 +22,12 @@ pub(super) struct MarkedNode {
 
 #[derive(Deserialize)]
 #[serde(from = "Pod")]
-pub(super) struct PodMark(pub Option<Box<StuckPod>>);
+pub(super) enum PodMark {
+    None,
+    Stuck(Box<StuckPod>),
+    /// It has the same condition, but a wait in line is no trouble.
+    Gated(Box<GatedPod>),
+}
 
 pub(super) struct StuckPod {
     pub pod: Name,
@@ -51,9 +58,11 @@ impl From<Node> for NodeMark {
 
 impl From<Pod> for PodMark {
     fn from(pod: Pod) -> Self {
-        let stuck = pod.condition(STUCK).filter(|it| it.is_true());
-        let cause = stuck.map(|it| cause_id(&it.reason));
-        Self(cause.map(|cause| Box::new(StuckPod { pod: pod.metadata.full_name(), cause })))
+        match pod.condition(STUCK).filter(|it| it.is_true()).map(|it| cause_id(&it.reason)) {
+            _ if pod.has_our_gate() => Self::Gated(Box::new(GatedPod::from(&pod))),
+            Some(cause) => Self::Stuck(Box::new(StuckPod { pod: pod.metadata.full_name(), cause })),
+            None => Self::None,
+        }
     }
 }
 

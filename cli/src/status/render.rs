@@ -4,12 +4,13 @@ use std::io;
 
 use anstyle::Style;
 use jiff::SignedDuration;
-use mountguard_diagnosis::words::{duration, shorten};
+use mountguard_diagnosis::words::{count, duration, shorten};
 use mountguard_model::shell_word;
 
 use super::controller::Controller;
+use super::gates::Gates;
 use super::report::{Install, Report};
-use crate::output::{BAD, BOLD, CAUTION, GOOD, PLAIN, Printer};
+use crate::output::{BAD, BOLD, CAUTION, COMMAND, GOOD, PLAIN, Printer};
 use crate::table::{Table, or_dash};
 
 /// `kubectl describe node` has the rest.
@@ -31,6 +32,8 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         }
         all => all.into_iter().flatten().try_for_each(|it| controller(printer, it))?,
     }
+
+    report.gates.iter().filter(|it| it.pods > 0).try_for_each(|it| gates(printer, it))?;
 
     let sick = report.sick_nodes.iter().map(|it| {
         let (cause, message) =
@@ -152,6 +155,25 @@ fn controller(printer: &mut Printer, controller: &Controller) -> io::Result<()> 
         field(printer, name, style, &format!("{pod}, which renewed its Lease {age} ago"))?;
     }
     controller.modes.iter().try_for_each(|(mode, value)| field(printer, mode, PLAIN, value))
+}
+
+fn gates(printer: &mut Printer, gates: &Gates) -> io::Result<()> {
+    let title = format!("{} behind mountguard's gate", count(gates.pods, "pod"));
+    printer.line(&[])?;
+    if let Some(why) = &gates.stranded {
+        printer.line(&[(BOLD, &title), (PLAIN, ": "), (BAD, &format!("stranded, since {why}"))])?;
+        let way_out =
+            "  Start the controller. Or lift the gates, which starts all waiters at once: ";
+        printer.line(&[(PLAIN, way_out), (COMMAND, "kubectl mountguard release -A")])?;
+    } else {
+        printer.line(&[(BOLD, &title), (PLAIN, ". `why -A` names the holders.")])?;
+    }
+    let lines = gates.longest_lines.iter().map(|it| {
+        let (pods, since) = (it.pods.to_string(), it.since.to_string());
+        let cells = [&*it.namespace, &it.claim, &pods, &it.oldest, &since];
+        (gates.stranded.is_none(), cells.map(or_dash).into())
+    });
+    table(printer, "Longest lines", &["NAMESPACE", "CLAIM", "PODS", "OLDEST", "SINCE"], lines)
 }
 
 fn field(printer: &mut Printer, name: &str, style: Style, value: &str) -> io::Result<()> {

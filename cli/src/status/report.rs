@@ -13,9 +13,11 @@ use serde::Serialize;
 use super::controller::Controller;
 use super::drivers::MissingSidecar;
 use super::findings::Finding;
-use super::gather::{Objects, Reach, is_controller};
+use super::gates::Gates;
+use super::gather::{Objects, Reach};
 use super::leftovers::{self, Leftover};
 use super::marks::{self, MarkedNode, StuckPods};
+use crate::leader::is_controller;
 
 #[derive(Serialize)]
 pub(super) struct Report {
@@ -26,6 +28,8 @@ pub(super) struct Report {
     pub controllers: Option<Vec<Controller>>,
     pub sick_nodes: Vec<MarkedNode>,
     pub stuck_pods: Vec<StuckPods>,
+    /// None if the pods could not be listed.
+    pub gates: Option<Gates>,
     pub overrides: Vec<Override>,
     pub sidecars: Vec<Sidecar>,
     pub missing_sidecars: Vec<MissingSidecar>,
@@ -109,6 +113,9 @@ impl Report {
                 .cloned()
                 .collect(),
             stuck_pods: marks::by_cause(pods),
+            gates: seen
+                .has_listed_pods
+                .then(|| Gates::new(&seen.gated_pods, seen.lack_of_a_leader())),
             overrides: seen.namespaces.items.iter().flat_map(overrides).collect(),
             sidecars: seen.pods.items.iter().filter_map(Sidecar::of).collect(),
             missing_sidecars: seen.missing_sidecars.clone(),

@@ -1,4 +1,4 @@
-use mountguard_model::Name;
+use mountguard_model::{GATE, Name};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -150,11 +150,12 @@ fn marks_are_leftovers_only_when_no_controller_can_be_anywhere() {
         ];
         let pods = [("a", "True"), ("b", "True"), ("over", "False")];
         let pods = pods.map(|(name, status)| (name, marked("mountguard.io/Stuck", status, "MultiAttach")));
-        Objects {
+        let mut seen = Objects {
             marked_nodes: nodes.into_iter().filter_map(|(name, it)| Some(*one_of::<NodeMark>(name, it).0?)).collect(),
-            stuck_pods: pods.into_iter().filter_map(|(name, it)| Some(*one_of::<PodMark>(name, it).0?)).collect(),
             ..installed()
-        }
+        };
+        seen.add_marks(pods.into_iter().map(|(name, it)| one_of::<PodMark>(name, it)));
+        seen
     };
     let mut half_seen = seen();
     half_seen.deployments.reach = Reach::Only("guard".into());
@@ -171,6 +172,51 @@ fn marks_are_leftovers_only_when_no_controller_can_be_anywhere() {
     let left: Vec<_> = report.leftovers.iter().map(|it| &*it.object).collect();
     assert_eq!(left, ["node/sick", "node/recovered", "node/tainted", "pod/a", "pod/b"]);
     assert!(report.sick_nodes.is_empty() && report.stuck_pods.is_empty());
+}
+
+#[test]
+#[rustfmt::skip]
+fn gated_pods_are_a_problem_only_with_no_leader_that_lifts_gates() {
+    let waiter = |name, claim: &str, day: u8, gates: &[&str]| one_of::<PodMark>(name, json!({
+        "metadata": {"creationTimestamp": format!("2026-01-0{day}T00:00:00Z")},
+        "spec": {"schedulingGates": gates.iter().map(|it| json!({"name": it})).collect::<Vec<_>>(), "volumes": [{"persistentVolumeClaim": {"claimName": claim}}]},
+        "status": {"conditions": [{"type": "mountguard.io/Stuck", "status": "True", "reason": "Queued"}]},
+    }));
+    let led = |holder: &str, releaser: &str, renewed: &str| {
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": 12, "renewTime": format!("2026-01-01T{renewed}.000000Z")});
+        let lease = one_of("any", json!({"metadata": {"annotations": {"mountguard.io/releases-gates": releaser}}, "spec": spec}));
+        let mut seen = with_a_controller(installed());
+        seen.elections.insert(Name::new("guard", "mountguard-controller"), (Some(lease), "2026-01-01T12:00:00Z".parse().unwrap()));
+        seen
+    };
+    let (mut half_seen, mut scaled_down) = (installed(), led("", "a", "11:59:58"));
+    half_seen.deployments.reach = Reach::Only("guard".into());
+    scaled_down.deployments.items[1].status = Some(mountguard_model::WorkloadStatus::default());
+    for (mut seen, expected) in [
+        (led("a", "a", "11:59:58"), None),
+        (led("", "a", "11:59:58"), None),
+        (with_a_controller(installed()), None),
+        (half_seen, None),
+        (led("a", "a", "11:59:00"), Some("has no leader")),
+        (led("old", "a", "11:59:58"), Some("lifts no gate")),
+        (scaled_down, Some("has no replica that is ready")),
+        (installed(), Some("is not installed")),
+    ] {
+        assert!(Report::new(&seen).gates.is_none());
+        seen.has_listed_pods = true;
+        assert_eq!(json!(Report::new(&seen).gates), json!({"pods": 0, "stranded": null, "longest_lines": []}));
+        let (ours, both) = (&[GATE][..], &[GATE, "example.com/quota"][..]);
+        seen.add_marks([waiter("a", "one", 4, ours), waiter("b", "two", 3, ours), waiter("c", "two", 2, ours), waiter("d", "two", 1, both)].into_iter());
+        let report = Report::new(&seen);
+        let gates = report.gates.unwrap();
+        assert_eq!(gates.stranded.is_some(), expected.is_some(), "{expected:?}");
+        assert!(gates.stranded.zip(expected).is_none_or(|(it, end)| it.ends_with(end)), "{expected:?}");
+        assert_eq!((gates.pods, report.stuck_pods.len()), (4, 0));
+        assert_eq!(json!(gates.longest_lines), json!([
+            {"namespace": "guard", "claim": "two", "pods": 2, "oldest": "c", "since": "2026-01-02T00:00:00Z"},
+            {"namespace": "guard", "claim": "one", "pods": 1, "oldest": "a", "since": "2026-01-04T00:00:00Z"},
+        ]));
+    }
 }
 
 #[test]

@@ -39,7 +39,7 @@ pub(super) struct Cause {
     #[serde(skip)]
     pub gist: String,
     pub fix: Vec<Fix>,
-    /// The pods of a sick node, as `NAMESPACE/NAME`.
+    /// The pods of a sick node, or of a line, as `NAMESPACE/NAME`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub affected: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -22,6 +22,7 @@ use mountguard_model::{Cache, Kind, ObjectRef, Pod, Text};
 
 pub(super) use self::files::from_files;
 use crate::connection::Connection;
+use crate::leader;
 
 const MAX_DRIVERS: usize = 8;
 const PROVISIONERS_LOG: Tail = Tail { lines: 2000, bytes: 2 << 20, is_previous: false };
@@ -61,6 +62,10 @@ pub(super) async fn from_cluster(
             .note(format!("{namespace} has no pods. Choose a namespace with -n, or all with -A"));
     }
 
+    let is_gated = |id: &ObjectRef| index.pod(id).is_some_and(Pod::has_our_gate);
+    if scope.subjects(&index).iter().any(is_gated) {
+        index.no_leader = leader::lack_in(cluster).await?;
+    }
     logs::read(cluster, &mut index, scope).await;
     let mut claims = Claims::new();
     for id in scope.subjects(&index) {

@@ -4,7 +4,7 @@ use std::io;
 
 use jiff::SignedDuration;
 use mountguard_diagnosis::words::duration;
-use mountguard_diagnosis::{Confidence, NOT_A_VOLUME, Span, Timeline, UNKNOWN};
+use mountguard_diagnosis::{Confidence, NOT_A_VOLUME, QUEUED, Span, Timeline, UNKNOWN};
 
 use super::answer::{Answer, Cause};
 use crate::output::{BAD, BOLD, CAUTION, COMMAND, DIM, GOOD, PLAIN, Printer, in_namespace};
@@ -14,7 +14,7 @@ const MAX_AFFECTED_SHOWN: usize = 5;
 const MAX_OTHERS_SHOWN: usize = 20;
 const GIST_BYTES: usize = 160;
 
-/// In a survey, a pod that no volume holds up gets only a line.
+/// In a survey, a pod that no volume holds up gets only a line, and so do those that wait their turn.
 pub(super) fn answer(printer: &mut Printer, answer: &Answer, is_survey: bool) -> io::Result<()> {
     if answer.diagnoses.is_empty() && answer.healthy.is_empty() {
         let (style, caveat) = match answer.unread[..] {
@@ -26,6 +26,8 @@ pub(super) fn answer(printer: &mut Printer, answer: &Answer, is_survey: bool) ->
     let of_each = answer.diagnoses.chunk_by(|one, next| one.subject == next.subject);
     let (others, ours): (Vec<_>, Vec<_>) =
         of_each.partition(|causes| is_survey && causes[0].cause == NOT_A_VOLUME.id);
+    let is_in_order = |it: &Cause| is_survey && it.cause == QUEUED.id && it.variant.is_none();
+    let (queued, ours): (Vec<_>, Vec<_>) = ours.into_iter().partition(|it| is_in_order(&it[0]));
     let mut previous = None;
     for diagnosis in ours.into_iter().flatten() {
         let name = in_namespace(&diagnosis.subject.object, &diagnosis.subject.namespace);
@@ -45,19 +47,33 @@ pub(super) fn answer(printer: &mut Printer, answer: &Answer, is_survey: bool) ->
         printer.line(&[(BOLD, &name), (PLAIN, ": "), (GOOD, "not held up by a volume")])?;
         healthy.timeline.iter().try_for_each(|it| timeline(printer, it))?;
     }
-    if previous.is_some() && !others.is_empty() {
-        printer.line(&[])?;
+    let mut has_printed = previous.is_some();
+    for (title, cause, group) in [
+        ("Waiting their turn", &QUEUED, queued),
+        ("Not held up by a volume", &NOT_A_VOLUME, others),
+    ] {
+        if group.is_empty() {
+            continue;
+        }
+        if std::mem::replace(&mut has_printed, true) {
+            printer.line(&[])?;
+        }
+        let hint = format!(" ({}). Name a pod to see more.", cause.id);
+        printer.line(&[(BOLD, title), (PLAIN, &hint)])?;
+        briefly(printer, &group)?;
     }
-    briefly(printer, &others)
+    Ok(())
 }
 
 fn briefly(printer: &mut Printer, others: &[&[Cause]]) -> io::Result<()> {
-    if !others.is_empty() {
-        let hint = format!(" ({}). Name a pod to see more.", NOT_A_VOLUME.id);
-        printer.line(&[(BOLD, "Not held up by a volume"), (PLAIN, &hint)])?;
-    }
-    for Cause { subject, gist, .. } in others.iter().take(MAX_OTHERS_SHOWN).map(|it| &it[0]) {
-        let name = in_namespace(&subject.object, &subject.namespace);
+    for Cause { subject, gist, affected, .. } in
+        others.iter().take(MAX_OTHERS_SHOWN).map(|it| &it[0])
+    {
+        let more = match affected.len() {
+            0 | 1 => String::new(),
+            all => format!(" and {} more", all - 1),
+        };
+        let name = in_namespace(&format!("{}{more}", subject.object), &subject.namespace);
         let start = &gist[..gist.floor_char_boundary(GIST_BYTES)];
         let cut = if start.len() < gist.len() { " [...]" } else { "" };
         printer.line(&[(PLAIN, &format!("  {name}: ")), (DIM, start), (DIM, cut)])?;

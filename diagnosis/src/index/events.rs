@@ -63,7 +63,8 @@ impl Index {
 
     /// Whether a pod is stuck, and there is no event or other message at all to say why.
     pub fn lacks_messages(&self) -> bool {
-        self.messages.is_empty() && self.unattributed.is_empty() && self.pods().any(Pod::is_stuck)
+        let needs_one = |pod: &Pod| pod.is_stuck() && !pod.has_our_gate();
+        self.messages.is_empty() && self.unattributed.is_empty() && self.pods().any(needs_one)
     }
 
     /// Leaves out those about an earlier object of the same name.

@@ -132,7 +132,7 @@ impl Index {
         self.attachments.get(volume).filter(|_| !volume.is_empty())?.get(node).map(Box::as_ref)
     }
 
-    /// The unfinished pods that name it.
+    /// The unfinished pods that name it, less those behind our gate.
     pub fn users_of(&self, claim: &ObjectRef) -> impl Iterator<Item = &Pod> {
         self.pods_on(claim, Hold::Uses)
     }
@@ -145,6 +145,12 @@ impl Index {
     ) -> impl Iterator<Item = &'a Pod> + use<'a> {
         let all = self.users.get(claim).into_iter().flatten();
         all.take_while(move |(hold, _)| *hold <= weakest).filter_map(|(_, pod)| self.pod(pod))
+    }
+
+    /// The pods behind our gate that name it.
+    pub(crate) fn gated_on(&self, claim: &ObjectRef) -> impl Iterator<Item = &Pod> {
+        let all = self.users.get(claim).into_iter().flatten().rev();
+        all.take_while(|(hold, _)| *hold == Hold::Waits).filter_map(|(_, pod)| self.pod(pod))
     }
 
     /// Whether several volumes have this CSI handle.

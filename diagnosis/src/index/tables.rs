@@ -65,6 +65,9 @@ pub struct Index {
     /// The pod that seems to provision for each driver, where one was looked for.
     pub(crate) provisioners: HashMap<Text, Option<Box<Pod>>>,
 
+    /// Why no controller lifts our gates. None if one does, or nothing tells.
+    pub no_leader: Option<String>,
+
     pub(crate) is_live: bool,
     /// The kinds that were listed in a cluster, or that the files have any of.
     pub(crate) listed: HashSet<Kind>,
@@ -81,12 +84,15 @@ pub(crate) enum Hold {
     Lingers,
     /// It has finished, and only keeps them from being deleted.
     Names,
+    /// It is behind our gate, and holds nothing.
+    Waits,
 }
 
 impl Hold {
     pub(super) fn of(pod: &Pod) -> Self {
         let is_let_go = pod.metadata.deletion_grace_period_seconds == Some(0);
         match (pod.has_finished(), pod.metadata.is_terminating() && !is_let_go) {
+            _ if pod.has_our_gate() => Self::Waits,
             (false, _) if pod.has_mounted() => Self::Has,
             (false, _) => Self::Uses,
             (true, true) => Self::Lingers,

@@ -6,6 +6,7 @@ use super::common::{CHANGE_SPEC, USE_RECREATE, causes, exact, faint, likely, vag
 use crate::cause::Variant;
 use crate::facts::Circumstance::{
     BypassedScheduler, CannotRestart, ClaimIsAbsent, IsKeptByHand, RolloutRejected,
+    SecondPodRejected,
 };
 use crate::facts::Fact;
 use crate::fix::step;
@@ -46,6 +47,8 @@ causes! {
                 .unless(&[RolloutRejected, CannotRestart]),
             step("Its controller tries again by itself: within a minute for a Job, and within 17 for a ReplicaSet that mountguard's controller does not wake.")
                 .given(&[CannotRestart]),
+            step("A second pod need not be rejected. With the annotation mountguard.io/rwo=queue on the claim it waits its turn, and with colocate it runs beside the holder. Both need mountguard's controller. The message says if one of them suits.")
+                .given(&[SecondPodRejected]),
         ],
     }
 

@@ -6,7 +6,11 @@ use super::common::{CHANGE_SPEC, DESCRIBE_CONTROLLER, READ_CONTROLLER, USE_RECRE
 use crate::cause::{Advice, Variant, WaitingHelps};
 use crate::facts::Circumstance::{HasRecreate, IsImmutable, IsManaged, OldNodeIsUnseen};
 use crate::facts::Fact;
-use crate::fix::step;
+use crate::fix::{Step, step};
+
+const COLOCATE: Step = step("Or, where mountguard's webhook and controller run, have each new pod of the claim pinned to its holder's node. Then create this pod again.")
+    .run("kubectl -n {namespace} annotate pvc {claim} mountguard.io/rwo=colocate --overwrite")
+    .only_if("the pods may write to the volume at the same time");
 
 pub(crate) static ROLLOUT: Variant = Variant {
     id: Some("rollout"),
@@ -33,6 +37,7 @@ pub(crate) static SECOND_WORKLOAD: Variant = Variant {
         fix: &[
             step("Give this pod a claim of its own, or run it beside the holder. For that, put this in its spec, in place of any other choice of node: {pin}")
                 .then(CHANGE_SPEC),
+            COLOCATE,
         ],
     },
 };
@@ -48,6 +53,7 @@ pub(crate) static SECOND_REPLICA: Variant = Variant {
                 .unless(&[IsManaged, IsImmutable]),
             step("Run one replica, or give each a claim of its own, in the source that {manager} applies.")
                 .given(&[IsManaged]),
+            COLOCATE,
         ],
     },
 };
@@ -73,6 +79,8 @@ pub(crate) static FINISHING_HOLDER: Variant = Variant {
             step(
                 "For runs that should not wait for each other, give each a claim of its own, or give all one label and a required podAffinity on kubernetes.io/hostname for that label.",
             ),
+            step("Where mountguard's webhook and controller run, later runs can take turns instead, in order and with no Multi-Attach error.")
+                .run("kubectl -n {namespace} annotate pvc {claim} mountguard.io/rwo=queue --overwrite"),
         ],
     },
 };

@@ -3,7 +3,12 @@
 use crate::{Confidence, Index, Pastes, Report, Scope, causes};
 
 fn answers(events: &str) -> Vec<(&'static str, Confidence)> {
-    let text = format!("Name: db\nNamespace: shop\nNode: n1\nStatus: Pending\nEvents:\n{events}");
+    answers_on("n1", events)
+}
+
+fn answers_on(node: &str, events: &str) -> Vec<(&'static str, Confidence)> {
+    let text =
+        format!("Name: db\nNamespace: shop\nNode: {node}\nStatus: Pending\nEvents:\n{events}");
     let (mut pastes, mut index) = (Pastes::default(), Index::default());
     pastes.read("paste", 1, &text);
     pastes.add_to(&mut index);
@@ -22,7 +27,8 @@ fn each_cause_is_read_back_by_its_id_whatever_else_the_event_says() {
         "Fix: if it says Multi-Attach error for volume \"x\", or no space left on device, wait.";
     for cause in causes().filter(|it| it.id != "not-a-volume") {
         let said = warning(cause.id, &format!("{} {noise}", cause.advice.summary));
-        assert_eq!(answers(&said), [(cause.id, Confidence::Medium)]);
+        let node = if cause.id == "queued" { "<none>" } else { "n1" };
+        assert_eq!(answers_on(node, &said), [(cause.id, Confidence::Medium)]);
     }
 }
 
@@ -45,11 +51,17 @@ fn only_the_last_word_counts_and_a_real_error_says_more() {
 #[test]
 fn what_it_says_of_a_line_is_no_clue_to_another_cause() {
     let noise = "pvc/data: Multi-Attach error for volume \"x\", or no space left on device.";
-    for event in ["Normal  Queued", "Normal  Released", "Warning  TurnBlocked"] {
+    let (queued, unknown) = (("queued", Confidence::Medium), ("unknown", Confidence::Low));
+    for (event, expected) in [
+        ("Normal  Queued", queued),
+        ("Warning  TurnBlocked", queued),
+        ("Normal  Released", unknown),
+    ] {
         // Not every listing has a column for the source.
         for source in ["mountguard-controller", ""] {
             let said = format!("  {event}  5m  {source}  {noise}\n");
-            assert_eq!(answers(&said), [("unknown", Confidence::Low)], "{said}");
+            assert_eq!(answers_on("<none>", &said), [expected], "{said}");
+            assert_eq!(answers_on("n1", &said), [unknown], "{said}");
         }
     }
 }

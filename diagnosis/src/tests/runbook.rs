@@ -119,6 +119,8 @@ fn case(circumstance: Circumstance) -> &'static str {
         Circumstance::IsXfs => "it is XFS",
         Circumstance::PluginIsDown | Circumstance::ControllerIsDown => "it is down",
         Circumstance::OldNodeIsUnseen => "that node was not seen",
+        Circumstance::OldNodeIsCordoned => "that node is cordoned",
+        Circumstance::SecondPodRejected => "mountguard rejected a second pod on a claim",
         Circumstance::WriterIsUnseen => "the writer was not seen",
         Circumstance::IsUnscheduled => "the pod has no node",
         Circumstance::BypassedScheduler => "the pod sets nodeName",

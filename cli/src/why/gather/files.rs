@@ -4,13 +4,13 @@ use std::collections::HashSet;
 
 use anyhow::{bail, ensure};
 use mountguard_diagnosis::{Index, Pastes};
-use mountguard_model::{Cache, Kind};
+use mountguard_model::{Cache, Kind, Object, Workload};
 use regex::regex;
 use serde_json::Value;
 
 use super::log_files::{LogFiles, without_complaints};
 use crate::input::{Gap, Notes, Piece, Source, first_words, pattern, place};
-use crate::manifest;
+use crate::{leader, manifest};
 
 const UNNEEDED: &str = "affinity awsElasticBlockStore azureDisk claimRef completions configMap \
     concurrencyPolicy downwardAPI gcePersistentDisk hostPID imagePullSecrets jobTemplate os \
@@ -48,6 +48,8 @@ struct Reader<'a> {
     partial: HashSet<Kind>,
     /// The objects that came with a status, which a bare manifest of the same name must not replace.
     stored: HashSet<(Kind, String)>,
+    /// mountguard's own.
+    controllers: Vec<Workload>,
 }
 
 pub(in crate::why) fn from_files(sources: &[Source]) -> anyhow::Result<(Index, Vec<String>)> {
@@ -108,6 +110,12 @@ impl<'a> Reader<'a> {
             }
         } else {
             self.stored.insert(id);
+        }
+        if let Object::Workload(it) = &object
+            && kind == Kind::Deployment
+            && leader::is_controller(it)
+        {
+            self.controllers.push((**it).clone());
         }
         self.index.apply(object);
         Ok(())
@@ -186,6 +194,7 @@ impl<'a> Reader<'a> {
         let is_whole = |kind: &&Kind| **kind == Kind::Event || !self.partial.contains(kind);
         self.kinds.iter().filter(is_whole).for_each(|kind| index.mark_listed(*kind));
         self.pastes.add_to(&mut index);
+        index.no_leader = leader::lack(self.controllers.iter().map(|it| (it, None)), false);
         let mut notes = self.notes.into_lines();
         notes.extend(logs.note());
         if index.lacks_messages() {
