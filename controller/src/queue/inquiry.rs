@@ -1,6 +1,6 @@
 //! Reading what a release rests on.
 //!
-//! Modes, Leases, nodes and workloads are read anew. A pod may come from the index: it only ever
+//! Modes, Leases, nodes and workloads are read anew. A tenant may come from the index: it only ever
 //! goes from gated to live to stopped, so an old copy can delay a release but never hasten one.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -151,22 +151,21 @@ impl<'a> Inquiry<'a> {
             try_join_all(listed.map(|(it, until)| self.listed_user(claim, it, until))).await?;
         let mut users: Vec<_> = listed.into_iter().flatten().collect();
 
-        let holders: Vec<_> =
-            context.known.read().cache.holders_of(claim).take(2 * MAX_TENANTS).collect();
-        let pods = try_join_all(holders.iter().map(|it| self.pod(it, None))).await?;
-        let seen =
-            holders.iter().zip(pods).map(|(id, pod)| match pod.filter(|it| !it.has_our_gate()) {
-                Some(pod) => User::of(&pod),
-                // The watch is about to say how it went.
-                None => {
-                    let tenant = Tenant { name: id.name.clone(), ..Tenant::default() };
-                    User { tenant, stay: Stay::Vanished(Timestamp::MAX) }
-                }
-            });
+        let is_unlisted =
+            |id: &ObjectRef| users.iter().filter_map(User::pod).all(|it| it.id() != *id);
+        let unlisted: Vec<_> = context
+            .known
+            .read()
+            .cache
+            .holders_of(claim)
+            .filter(is_unlisted)
+            .take(MAX_TENANTS)
+            .collect();
+        let seen = try_join_all(unlisted.iter().map(|it| self.unlisted_user(it))).await?;
         let is_news = |it: &&User| tenancy.written.map(|it| it + SKEW) < it.ended();
         let ended: Vec<_> =
             context.known.read().cache.endings.on(claim).iter().filter(is_news).cloned().collect();
-        for user in seen.chain(ended) {
+        for user in seen.into_iter().chain(ended) {
             if users.iter().all(|it| it.tenant.uid != user.tenant.uid) {
                 users.push(user);
             }
@@ -194,7 +193,7 @@ impl<'a> Inquiry<'a> {
         };
         let pod = match ending() {
             Some(User { stay: Stay::Stopped { .. }, .. }) => None,
-            _ => self.pod(&self.id(Kind::Pod, &tenant.name), Some(&tenant.uid)).await?,
+            _ => self.pod(&tenant).await?,
         };
         let user = match (pod, ending()) {
             (Some(pod), _) => User::of(&pod),
@@ -208,17 +207,27 @@ impl<'a> Inquiry<'a> {
         Ok((holds || expiry.is_none()).then_some(user))
     }
 
+    /// Another leader may have seen it end, and have let a pod go to any node since.
+    async fn unlisted_user(&self, id: &ObjectRef) -> Result<User, Error> {
+        let pod = pod_in(self.fresh(id).await?).filter(|it| !it.has_our_gate());
+        // The watch is about to say how it went.
+        let gone = || User {
+            tenant: Tenant { name: id.name.clone(), ..Tenant::default() },
+            stay: Stay::Vanished(Timestamp::MAX),
+        };
+        Ok(pod.map_or_else(gone, |it| User::of(&it)))
+    }
+
     /// The index may be behind a Lease, so only the API server can say that a pod is gone.
-    async fn pod(&self, id: &ObjectRef, uid: Option<&Text>) -> Result<Option<Box<Pod>>, Error> {
-        let (known, is_it) =
-            (&self.desk.context.known, |it: &Pod| uid.is_none_or(|uid| it.metadata.uid == *uid));
+    async fn pod(&self, Tenant { name, uid, .. }: &Tenant) -> Result<Option<Box<Pod>>, Error> {
+        let (known, id) = (&self.desk.context.known, &self.id(Kind::Pod, name));
         self.follow(Key::of_change(id));
         known.write().cache.shelve(&mut self.shelf.lock(), id);
-        if let Some(pod) = known.read().cache.index.pod(id).filter(|it| is_it(it)) {
+        if let Some(pod) = known.read().cache.index.pod(id).filter(|it| it.metadata.uid == *uid) {
             return Ok(Some(Box::new(pod.clone())));
         }
-        let found = pod_in(self.desk.read(id).await?).filter(|it| is_it(it));
-        if uid.is_some() && found.is_some() && known.read().cache.lacks(id) {
+        let found = pod_in(self.desk.read(id).await?).filter(|it| it.metadata.uid == *uid);
+        if found.is_some() && known.read().cache.lacks(id) {
             known.write().cache.receive(id, found.clone().map(Object::Pod));
         }
         Ok(found)

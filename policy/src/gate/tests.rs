@@ -1,1 +1,3 @@
-
+mod entry;
+mod rules;
+mod simulation;

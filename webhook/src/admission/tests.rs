@@ -1,5 +1,6 @@
 //! Admission against an API server in memory, on a paused clock.
 
+mod gates;
 mod lag;
 mod outages;
 mod races;
