@@ -38,9 +38,9 @@ pub(super) async fn carry_out(
         let write = home.set_tenants(tenancy, claim.tenants_with(&Tenant::of(pod)), context.now());
         writer.act(Act::Reserve, &id, write).await.done()?;
     }
-    for (_, Books { tenancy, reservations }) in claims {
+    for (claim, Books { tenancy, reservations }) in claims {
         let (source, now) = (VolumeSource::Claim(tenancy.claim.clone()), context.now());
-        let write = home.reserve(&source, with_entry(desk, reservations, pod, now), now);
+        let write = home.reserve(&source, with_entry(desk, claim, reservations, pod, now), now);
         writer.act(Act::Reserve, &id, write).await.done()?;
     }
     let mut target = Target::new(Kind::Pod, &pod.metadata);
@@ -65,10 +65,19 @@ pub(super) async fn carry_out(
 }
 
 /// Entries of pods that are known to have stopped go, or the next leader would wait for them.
-fn with_entry(desk: &Desk<'_>, listed: &Reservations, pod: &Pod, now: Timestamp) -> Reservations {
+fn with_entry(
+    desk: &Desk<'_>,
+    claim: &Claim,
+    listed: &Reservations,
+    pod: &Pod,
+    now: Timestamp,
+) -> Reservations {
     let (mut listed, known) = (listed.clone(), desk.context.known.read());
     let endings = pod.claims().flat_map(|(_, it)| known.cache.endings.on(&it));
-    let void: Vec<_> = endings.map(|it| &it.tenant.uid).chain([&pod.metadata.uid]).collect();
+    // A tenant that was deleted behind its gate has no ending.
+    let former = claim.users.iter().filter(|it| it.ended().is_some());
+    let void: Vec<_> =
+        endings.chain(former).map(|it| &it.tenant.uid).chain([&pod.metadata.uid]).collect();
     listed
         .entries
         .retain(|it| it.reservation.expires > now && !void.contains(&&it.reservation.pod.uid));
