@@ -10,6 +10,7 @@ mod fixes;
 mod harness;
 mod ownership;
 mod plugin;
+mod recipes;
 mod shared;
 mod sidecar;
 
@@ -25,6 +26,7 @@ const SUITES: &[&[Test]] = &[
     controller::explain::TESTS,
     ownership::TESTS,
     fixes::TESTS,
+    recipes::TESTS,
     controller::wake::TESTS,
     controller::second_pod::TESTS,
     controller::survival::TESTS,
