@@ -32,7 +32,8 @@ pub struct Replica {
     _proxy: Process,
 }
 
-fn scale_the_charts(replicas: usize) {
+/// Scales the replicas that the chart runs as pods, if it is installed.
+pub fn scale_the_charts(replicas: usize) {
     if api::get("Deployment", NAMESPACE, "mountguard-controller").is_some() {
         sh(&format!(
             "kubectl -n {NAMESPACE} scale deployment/mountguard-controller --replicas {replicas}"

@@ -86,6 +86,14 @@ impl Space {
         until(&format!("{pod} to go"), || api::get("Pod", &self.name, pod).is_none());
     }
 
+    #[track_caller]
+    pub fn evict(&self, pod: &str) {
+        let eviction =
+            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let path = format!("{}/{pod}/eviction", api::collection("Pod", &self.name));
+        api::request("POST", &path, &eviction).ok();
+    }
+
     pub fn force_delete(&self, pod: &str) {
         api::delete("Pod", &self.name, &format!("{pod}?gracePeriodSeconds=0")).ok();
     }

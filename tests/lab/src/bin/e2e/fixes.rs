@@ -1,7 +1,7 @@
 //! On real kubelets: what hangs without mountguard, and that each fix it suggests works.
 
 mod jobs;
-mod steps;
+pub(crate) mod steps;
 
 use mountguard_lab::objects::{HOSTNAME, Object, REQUIRED, disk, workload};
 use mountguard_lab::process::{sh, try_sh};

@@ -10,6 +10,7 @@ mod fixes;
 mod harness;
 mod ownership;
 mod plugin;
+mod queue;
 mod recipes;
 mod shared;
 mod sidecar;
@@ -24,12 +25,19 @@ const SUITES: &[&[Test]] = &[
     admission::replicas::TESTS,
     certificates::TESTS,
     controller::explain::TESTS,
+    queue::one_writer::TESTS,
+    queue::turns::TESTS,
+    queue::rollout::TESTS,
     ownership::TESTS,
     fixes::TESTS,
     recipes::TESTS,
     controller::wake::TESTS,
     controller::second_pod::TESTS,
     controller::survival::TESTS,
+    queue::stranded::TESTS,
+    queue::colocate::TESTS,
+    queue::drain::TESTS,
+    queue::leader::TESTS,
     plugin::in_use::TESTS,
     plugin::steps::TESTS,
     plugin::teardown::TESTS,

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use crate::plugin::ask::ask;
 use crate::plugin::incident::{diagnosed, run_fix};
+use crate::queue::steps::line;
 use crate::shared::{IS_INSTALLED, SIDECAR_IMAGE, installed, set_chart};
 
 crate::harness::tests! {
@@ -159,7 +160,7 @@ fn the_off_switch_recovers_from_a_sidecar_that_cannot_be_pulled() {
 }
 
 fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
-    let space = installed();
+    let (space, line) = (installed(), line());
     set_chart(
         r"--set controller.sickNode=taint,failClosed=false,timeoutSeconds=2,'nodeSelector.kubernetes\.io/hostname=node-1'",
     );
@@ -189,6 +190,7 @@ fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     let began = Instant::now();
     sh(&format!("helm -n {NAMESPACE} uninstall mountguard --wait"));
     println!("the uninstall took {:.0?}", began.elapsed());
+    line.await_ready("waiter");
     let nodes = sh("kubectl get nodes -o 'jsonpath={..taints} {..conditions}'");
     assert!(nodes.contains(r#""paper""#) && !nodes.contains("mountguard.io/"), "{nodes}");
     let is_withdrawn = |it: &Value| {

@@ -9,6 +9,7 @@ use mountguard_lab::{api, install, lab};
 use serde_json::{Value, json};
 
 use super::rendering::render;
+use crate::queue::steps::line;
 use crate::shared::installed;
 
 crate::harness::tests! {
@@ -62,7 +63,7 @@ fn scrape_configs(pod_monitor: &Value) -> Value {
 }
 
 fn every_query_finds_data_in_the_labs_metrics() {
-    let space = installed();
+    let space = line();
     let chart = parse_all(
         &render(
             "--set monitoring.podMonitor=true,monitoring.dashboard=true,monitoring.alerts=true",
@@ -80,8 +81,10 @@ fn every_query_finds_data_in_the_labs_metrics() {
         "--config.file={at}/config.json --storage.tsdb.path={at}/data --web.listen-address={PROMETHEUS}"
     );
     let _prometheus = Process::start("prometheus", flags.split(' '));
-    space.create_at_once(&[disk("data"), pod("stuck").claiming("typo")]);
-    space.start(&pod("db").claiming("data"));
+    // Under queue a pod with no claim would only wait.
+    let other = installed();
+    other.create_at_once(&[disk("data"), pod("stuck").claiming("typo")]);
+    other.start(&pod("db").claiming("data"));
 
     let dashboard: Value = serde_json::from_str(
         find("ConfigMap", "mountguard-dashboard")["data"]["mountguard.json"].as_str().unwrap(),
@@ -96,8 +99,17 @@ fn every_query_finds_data_in_the_labs_metrics() {
     let pod_stuck = controllers["groups"][0]["rules"][0]["expr"].as_str().unwrap();
     let fires_here = format!(
         "({pod_stuck}) and on (namespace, cause) absent(none{{namespace='{}', cause='claim-not-found'}})",
-        space.name
+        other.name
     );
+    let its = format!("{{namespace='{}', claim='data'}}", space.name);
+    let of_the_line = [
+        format!("mountguard_controller_queue_length{its} == 1"),
+        format!("mountguard_controller_queue_oldest_seconds{its} >= 1"),
+        "mountguard_controller_queue_wait_seconds_count > 0".into(),
+        "mountguard_controller_acts_total{act='release', outcome='done'} > 0".into(),
+        "min(mountguard_webhook_gated_pods) > 0 and min(mountguard_webhook_leader_fresh) == 1"
+            .into(),
+    ];
     let rules = format!("{rules}{controllers}");
     let metrics = rules
         .split(|it: char| !it.is_alphanumeric() && it != '_')
@@ -105,6 +117,7 @@ fn every_query_finds_data_in_the_labs_metrics() {
     let queries: Vec<_> = panels
         .chain(metrics)
         .chain(["count(mountguard_sidecar_relaying{node!=''}) == 3", &fires_here])
+        .chain(of_the_line.iter().map(String::as_str))
         // It has a series only while a node is sick, which would disturb the other tests.
         .filter(|query| !query.contains("mountguard_controller_sick_node"))
         .collect();

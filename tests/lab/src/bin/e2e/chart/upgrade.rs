@@ -1,4 +1,4 @@
-//! From a release that had no controller.
+//! From a release that had no controller, and back to it.
 
 use std::fs;
 
@@ -10,11 +10,12 @@ use mountguard_lab::{api, lab};
 use serde_json::{Value, json};
 
 use super::rendering::render;
-use crate::shared::{installed, set_chart};
+use crate::queue::steps::{await_queued, join, line};
+use crate::shared::set_chart;
 
 crate::harness::tests! {
     Lab: the_old_values_render_what_the_new_defaults_do,
-    Kubelets Alone: reusing_the_old_values_starts_the_controller,
+    Kubelets Alone: a_rollback_strands_no_pod_and_reusing_the_old_values_starts_the_controller,
 }
 
 /// Returns the folder of a copy of the chart.
@@ -32,6 +33,7 @@ fn the_old_values_render_what_the_new_defaults_do() {
         "",
         "--set controller.sickNode=move,sidecar.wrongDevice=refuse",
         "--set controller.enabled=false",
+        "--set rwo=queue",
         "--set sidecar.drivers.gcePd.enabled=true,monitoring.alerts=true,monitoring.serviceMonitor=true",
     ] {
         let old = sh(&format!(
@@ -41,15 +43,24 @@ fn the_old_values_render_what_the_new_defaults_do() {
     }
 }
 
-fn reusing_the_old_values_starts_the_controller() {
-    let (space, old) = (installed(), with_old_defaults());
+fn a_rollback_strands_no_pod_and_reusing_the_old_values_starts_the_controller() {
+    let (space, old) = (line(), with_old_defaults());
     let helm = |arguments: &str| sh(&format!("helm -n {NAMESPACE} {arguments}"));
     let values = parse_all(&helm("get values mountguard -o yaml")).remove(0);
     fs::write(format!("{old}/own.json"), values.with(json!({"controller": null})).0.to_string())
         .unwrap();
     sh(&format!("rm '{old}'/templates/controller/*.yaml"));
+    sh("kubectl mountguard release -A");
+    join(&space, "late");
     helm(&format!("upgrade mountguard '{old}' -f '{old}/own.json' --wait"));
     until("the controller to go", || api::list("Pod", NAMESPACE, CONTROLLER_PODS).is_empty());
+    space.await_ready("waiter");
+    // One that came in between keeps what it was told, and the command needs nothing of ours.
+    await_queued(&space, "late", "pvc/data");
+    assert!(sh("kubectl mountguard status").contains("stranded, since"));
+    sh("kubectl mountguard release -A");
+    space.await_ready("late");
+    space.label("mountguard.io/rwo", "deny");
     space.create(&pod("db").claiming("typo"));
 
     helm(&format!("upgrade mountguard '{}' --reuse-values --wait", lab::source("deploy/chart")));

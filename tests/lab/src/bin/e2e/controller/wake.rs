@@ -120,14 +120,7 @@ fn a_database_keeps_its_claim_until_it_is_scaled_down() {
 
     space.kubectl("rollout restart deployment/app");
     let old = space.get("Pod", "db-1")["metadata"]["uid"].clone();
-    let eviction =
-        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "db-1"}});
-    api::request(
-        "POST",
-        &format!("{}/db-1/eviction", api::collection("Pod", &space.name)),
-        &eviction,
-    )
-    .ok();
+    space.evict("db-1");
     until("a new db-1", || {
         api::get("Pod", &space.name, "db-1").is_some_and(|it| it["metadata"]["uid"] != old)
     });

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 
 use crate::shared::installed;
 
-/// A Helm chart of one object.
-pub(super) struct Chart(PathBuf);
+/// A Helm chart of a few objects.
+pub(crate) struct Chart(PathBuf);
 
 impl Chart {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let folder = lab::scratch("app");
         fs::create_dir(folder.join("templates")).unwrap();
         fs::write(folder.join("Chart.yaml"), "{apiVersion: v2, name: app, version: 1.0.0}")
@@ -24,8 +24,15 @@ impl Chart {
     }
 
     pub(super) fn upgrade(&self, space: &Space, object: &Object) {
-        fs::write(self.0.join("templates/app.yaml"), object.0.to_string()).unwrap();
-        sh(&format!("helm -n {} upgrade --install app '{}'", space.name, self.0.display()));
+        self.upgrade_with(space, &[object], "");
+    }
+
+    pub(crate) fn upgrade_with(&self, space: &Space, objects: &[&Object], flags: &str) {
+        for object in objects {
+            let file = self.0.join(format!("templates/{}.yaml", object.kind()));
+            fs::write(file, object.0.to_string()).unwrap();
+        }
+        sh(&format!("helm -n {} upgrade --install app '{}' {flags}", space.name, self.0.display()));
     }
 }
 
@@ -39,7 +46,7 @@ pub(super) fn with_disk() -> Space {
     space
 }
 
-pub(super) fn run_command(fix: &str) {
+pub(crate) fn run_command(fix: &str) {
     sh(&fix[fix.find("kubectl -n").unwrap()..]);
 }
 
