@@ -30,7 +30,9 @@ fn second() -> Object {
 fn a_rejection_names_the_claim_the_holder_its_node_and_the_fix() {
     let space = held(WEBHOOK.space());
     let expected = "ReadWriteOnce claim \"data\" is in use by pod \"db\" on node \"paper-1\". \
-        On any other node this pod would hang on Multi-Attach.\nFix: run it beside that pod. Add to its spec: affinity: ";
+        On any other node this pod would hang on Multi-Attach.\n\
+        The mode queue would have it wait its turn: annotate the claim mountguard.io/rwo=queue.\n\
+        Fix: run it beside that pod. Add to its spec: affinity: ";
     for _ in 0..20 {
         let reply = space.try_create(&second());
         assert!(reply.rejection().starts_with(expected), "{}", reply.rejection());
