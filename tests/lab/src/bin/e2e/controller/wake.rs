@@ -48,6 +48,9 @@ fn add_waiter(space: &Space, kind: &str, name: &str, pod: Object) {
     // This takes the controller long enough to have seen the holder.
     until(&format!("{name} to be told"), || !events(space, "VolumeStuck", name).is_empty());
     api::delete("ServiceAccount", &space.name, name).ok();
+    // The API server looks accounts up in a cache.
+    let probe = self::pod("probe").spec(json!({"serviceAccountName": name}));
+    until("its account to be missed", || !space.dry_run(&probe).is_ok());
 }
 
 fn set_finalizers(space: &Space, pod: &str, finalizers: &[&str]) {
