@@ -4,6 +4,8 @@
 //! and a rival waits for longer than that after it saw the Lease change. Only a process that
 //! starts just after the Lease was deleted cannot tell that from a new install, and leads at once.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,6 +36,8 @@ pub struct Election {
     home: Home,
     name: String,
     identity: String,
+    /// Set by a leader that cannot act, so that no pod is gated for it.
+    pub is_idle: Arc<AtomicBool>,
     /// The version that was last seen, and until when it keeps others out.
     seen: Option<(String, Instant)>,
     /// Whether the Lease has ever been seen to exist.
@@ -57,8 +61,8 @@ impl Term {
 impl Election {
     /// No two processes may have the same `identity`.
     pub fn new(home: Home, name: &str, identity: String) -> Self {
-        let (seen, has_existed, mandate, wary_until) = Default::default();
-        Self { home, name: name.into(), identity, seen, has_existed, mandate, wary_until }
+        let (is_idle, seen, has_existed, mandate, wary_until) = Default::default();
+        Self { home, name: name.into(), identity, is_idle, seen, has_existed, mandate, wary_until }
     }
 
     /// Waits to be elected, and then runs `work` until the term ends. It stands, and stays, only
@@ -139,7 +143,11 @@ impl Election {
         }
         self.has_existed = true;
         let mut lease = stored.unwrap_or_default();
-        lease.annotations_mut().insert(RELEASES_GATES.into(), self.identity.clone());
+        if self.is_idle.load(Ordering::Relaxed) {
+            lease.annotations_mut().remove(RELEASES_GATES);
+        } else {
+            lease.annotations_mut().insert(RELEASES_GATES.into(), self.identity.clone());
+        }
         self.write(lease, Some(&self.identity), LEASE).await?;
         Ok(!self.is_wary(now))
     }

@@ -19,6 +19,7 @@ const FRESH: SignedDuration = SignedDuration::from_secs(20);
 
 #[derive(Clone)]
 pub struct Gatekeeper {
+    home: Home,
     leases: Store<Lease>,
     name: Arc<ObjectRef<Lease>>,
 }
@@ -37,10 +38,20 @@ impl Gatekeeper {
             };
             changes.for_each(async |change| change.map_or_else(report, drop)).await;
         });
-        Self { leases, name: ObjectRef::new(lease).within(&home.namespace).into() }
+        Self {
+            home: home.clone(),
+            leases,
+            name: ObjectRef::new(lease).within(&home.namespace).into(),
+        }
     }
 
-    pub fn is_there(&self, now: Timestamp) -> bool {
+    /// A watch that has stalled must not let a second writer in, so a no is confirmed.
+    pub async fn is_there(&self, now: Timestamp) -> bool {
+        let stored = async || self.home.read(&self.name.name).await.ok().flatten();
+        self.is_seen(now) || stored().await.is_some_and(|it| releases_gates(&it, now))
+    }
+
+    pub fn is_seen(&self, now: Timestamp) -> bool {
         self.leases.get(&self.name).is_some_and(|it| releases_gates(&it, now))
     }
 }

@@ -235,15 +235,22 @@ impl Known {
         self.update_lines(id, Some(pod));
         if has_ended(pod) {
             self.notice_end(pod);
+        } else if pod.has_our_gate() && self.is_listed_as_holder(pod) {
+            // No holder is gated again, so one of this name has gone unseen, as in a gap of the watch.
+            self.endings.horizon = (self.clock)();
         }
     }
 
     /// Only the first news of it counts.
     fn notice_end(&mut self, pod: &Pod) {
-        let Some(holders) = pod.claims().next().map(|(_, it)| Key::of_holders(&it)) else { return };
-        if self.directory.leads_to(&pod.id()).any(|it| holders.contains(&it)) {
+        if self.is_listed_as_holder(pod) {
             self.endings.record(pod, (self.clock)());
         }
+    }
+
+    fn is_listed_as_holder(&self, pod: &Pod) -> bool {
+        let holders = pod.claims().next().map(|(_, it)| Key::of_holders(&it));
+        holders.is_some_and(|all| self.directory.leads_to(&pod.id()).any(|it| all.contains(&it)))
     }
 
     fn update_lines(&mut self, id: &ObjectRef, pod: Option<&Pod>) {

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use mountguard_cluster::{Client, Election, Home, Index, Term};
@@ -35,6 +36,7 @@ pub(crate) async fn stand(
     known: &Index<Known>,
     metrics: &Arc<Metrics>,
 ) {
+    let is_idle = election.is_idle.clone();
     loop {
         let lead = async |term: Term| {
             info!("leading");
@@ -44,17 +46,23 @@ pub(crate) async fn stand(
                 Context::new(args.settings, home, known, metrics.clone(), term)
             };
             let (position, seen) = watch::channel(Switch::Unknown);
-            tokio::join!(watch_switch(&home.client, args, position), obey(seen, context));
+            tokio::join!(watch_switch(&home.client, args, position, &is_idle), obey(seen, context));
         };
         Box::pin(election.lead(|| known.read().is_current(), lead)).await;
         warn!("no longer leading");
+        is_idle.store(false, Ordering::Relaxed);
         metrics.leader.set(0);
         metrics.switched_off.set(0);
         metrics.switch_unknown.set(0);
     }
 }
 
-async fn watch_switch(client: &Client, args: &Args, position: watch::Sender<Switch>) {
+async fn watch_switch(
+    client: &Client,
+    args: &Args,
+    position: watch::Sender<Switch>,
+    is_idle: &AtomicBool,
+) {
     let mut answered = Instant::now();
     loop {
         let ask = client.is_switched_off(&args.namespace, &args.webhook_service_account);
@@ -69,6 +77,7 @@ async fn watch_switch(client: &Client, args: &Args, position: watch::Sender<Swit
                 if answered.elapsed() < ANSWER_LASTS { *position.borrow() } else { Switch::Unknown }
             }
         };
+        is_idle.store(answered.elapsed() >= ANSWER_LASTS, Ordering::Relaxed);
         position.send_if_modified(|old| std::mem::replace(old, new) != new);
         sleep(ASK_EVERY).await;
     }

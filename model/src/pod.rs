@@ -34,6 +34,7 @@ fields! {
         affinity: Affinity,
         tolerations: Vec<Toleration>,
         scheduling_gates: Vec<Named>,
+        preemption_policy: Text,
         termination_grace_period_seconds: Option<i64>,
         security_context: Option<SecurityContext>,
         os: Option<Named>,

@@ -15,6 +15,8 @@ use crate::warning::{Place, Warning};
 pub(crate) struct GuardedVolume<'a> {
     pub source: &'a VolumeSource,
     pub mode: Rwo,
+    /// Whether an annotation on its claim would count.
+    pub heeds_annotations: bool,
     pub backing: Backing,
     /// Its driver, if that could be a network file system which nobody has listed.
     pub unlisted_driver: Option<Text>,
@@ -103,7 +105,13 @@ impl<'a> GuardedVolume<'a> {
         let unlisted_driver = claim
             .filter(|_| backing == Backing::Disk && !mode.is_for_one_pod())
             .and_then(|claim| possible_network_driver(claim, cluster));
-        Some(Self { source, mode, backing, unlisted_driver })
+        Some(Self {
+            source,
+            mode,
+            heeds_annotations: settings.claim_annotations,
+            backing,
+            unlisted_driver,
+        })
     }
 }
 

@@ -101,7 +101,10 @@ pub fn judge(
         let (holder, reason) = match shared.decide() {
             None => continue,
             Some(Ok(joined)) => joined,
-            Some(Err(holder)) if are_parked => (holder, holder.why_parked()),
+            // Under a mode that waits, a pod holds from its release on.
+            Some(Err(holder)) if are_parked && !shared.volume.mode.gates() => {
+                (holder, holder.why_parked())
+            }
             Some(Err(holder)) => {
                 verdict.conflicts.push(shared.conflict_with(holder));
                 continue;

@@ -51,7 +51,7 @@ impl ClusterView {
         let name = object.metadata().full_name();
         match object {
             Object::Pod(pod) if !pod.holds_its_volumes() || pod.has_our_gate() => {
-                self.remove(Kind::Pod, &name)
+                self.remove(Kind::Pod, &name);
             }
             Object::Pod(pod) => self.put_pod(Arc::new(Consumer::new(&pod))),
             Object::Claim(claim) => drop(self.claims.insert(name, ClaimFacts::from(&*claim))),

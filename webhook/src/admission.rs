@@ -89,7 +89,7 @@ impl Admission {
         };
         let mut mutation = ownership::mutate(pod, &excerpt.cluster, settings, features);
         let awaited = |excerpt: &Excerpt| gate::awaited(pod, &excerpt.cluster, settings);
-        if self.context.gatekeeper.is_there(now) && !awaited(&excerpt).is_empty() {
+        if !awaited(&excerpt).is_empty() && Box::pin(self.context.gatekeeper.is_there(now)).await {
             // Another name for its disk may yet rule that out.
             excerpt.add_rivals();
             gate::close(pod, awaited(&excerpt), now, &mut mutation);

@@ -230,3 +230,20 @@ async fn version_1_is_what_is_written_and_is_honoured() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn neither_an_idle_leader_nor_a_clean_up_promises_to_release_gates() {
+    let server = ApiServer::with([], 1);
+    let promises = || {
+        let lease = serde_json::from_value(server.list("leases").remove(0)).unwrap();
+        crate::releases_gates(&lease, jiff::Timestamp::now())
+    };
+    let mut leader = election(&server, "a", Arc::default());
+    for is_idle in [false, true, false] {
+        leader.is_idle.store(is_idle, std::sync::atomic::Ordering::Relaxed);
+        assert!(leader.stand().await.unwrap());
+        assert_eq!(promises(), !is_idle);
+    }
+    election(&server, "clean-up", Arc::default()).seize(Duration::from_mins(5)).await.unwrap();
+    assert!(!promises());
+}

@@ -21,6 +21,8 @@ const MAX_PAUSE: Duration = Duration::from_mins(1);
 /// No watch tells of a change to a Lease.
 const WHILE_RESERVED: Duration = Duration::from_secs(2);
 const AFTER_CONFLICT: Duration = Duration::from_millis(50);
+/// Any more are no race, and count as failures.
+const MAX_CONFLICTS: u32 = 20;
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// So that a thousand pods that join a line are not a thousand hearings.
 const WHILE_WAITING: Duration = Duration::from_millis(100);
@@ -37,6 +39,8 @@ struct Hearing<'a> {
     desk: &'a Desk<'a>,
     claim: &'a ObjectRef,
     situation: watch::Sender<Option<Situation>>,
+    /// Since the last release.
+    conflicts: u32,
 }
 
 pub(super) async fn until_empty(
@@ -44,7 +48,7 @@ pub(super) async fn until_empty(
     claim: &ObjectRef,
     situation: watch::Sender<Option<Situation>>,
 ) {
-    let (hearing, mut chosen) = (Hearing { desk, claim, situation }, None);
+    let (mut hearing, mut chosen) = (Hearing { desk, claim, situation, conflicts: 0 }, None);
     let oldest = || desk.context.known.read().cache.lines.of(claim)?.waiters().next().cloned();
     while let Some(waiter) = chosen.take().or_else(oldest) {
         let (inquiry, started) = (Inquiry::new(desk, &claim.namespace), Instant::now());
@@ -65,7 +69,7 @@ pub(super) async fn until_empty(
 }
 
 impl Hearing<'_> {
-    async fn hear(&self, inquiry: &Inquiry<'_>, waiter: &Arc<Waiter>) -> Result<Next, Error> {
+    async fn hear(&mut self, inquiry: &Inquiry<'_>, waiter: &Arc<Waiter>) -> Result<Next, Error> {
         let (desk, name) = (self.desk, &self.claim.name);
         let _locks = desk.lock(&self.claim.namespace, &waiter.claims).await;
         let _turn = desk.turns.acquire().await;
@@ -89,10 +93,14 @@ impl Hearing<'_> {
             Ok(_) if !desk.context.known.read().is_current() => Ok(Next::After(AFTER_FAILURE)),
             Ok(release) => Ok(match release::carry_out(desk, pod, &release, &findings).await {
                 Ok(()) => {
+                    self.conflicts = 0;
                     self.situation.send_replace(None);
                     Next::Within(MAX_PAUSE)
                 }
-                Err(Outcome::Outdated) => Next::After(AFTER_CONFLICT),
+                Err(Outcome::Outdated) if self.conflicts < MAX_CONFLICTS => {
+                    self.conflicts += 1;
+                    Next::After(AFTER_CONFLICT)
+                }
                 Err(_) => self.give_up_for_now(waiter),
             }),
             Err(wait) => {
@@ -114,9 +122,10 @@ impl Hearing<'_> {
 
     fn fail(&self, waiter: &Arc<Waiter>, error: &Error) -> Next {
         let (object, namespace) = (self.claim.to_string(), &*self.claim.namespace);
-        match error.code() {
-            Some(403) => error!(object, namespace, %error, "a right is missing"),
-            _ => warn!(object, namespace, %error, "cannot tell whose turn it is"),
+        if let Some(403) = error.code() {
+            error!(object, namespace, %error, "a right is missing");
+        } else {
+            warn!(object, namespace, %error, "cannot tell whose turn it is");
         }
         self.give_up_for_now(waiter)
     }

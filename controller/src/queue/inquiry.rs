@@ -52,8 +52,8 @@ impl<'a> Inquiry<'a> {
 
     /// Waits until anything that was read is no longer as it was.
     pub(super) async fn outdated(self) {
-        let _shelf = self.shelf;
         self.dossier.into_inner().changed().await;
+        drop(self.shelf);
     }
 
     pub(super) async fn about(&self, waiter: &Waiter) -> Result<Findings, Error> {
@@ -98,7 +98,9 @@ impl<'a> Inquiry<'a> {
     async fn claim(&self, name: &str) -> Result<(Claim, Books), Error> {
         let (context, id) = (self.desk.context, self.id(Kind::PersistentVolumeClaim, name));
         self.follow(Key::of_line(&id));
-        Key::of_holders(&id).into_iter().for_each(|it| self.follow(it));
+        for key in Key::of_holders(&id) {
+            self.follow(key);
+        }
         let users = async {
             let (claim, now) = (id.full_name(), context.now());
             let source = VolumeSource::Claim(claim.clone());

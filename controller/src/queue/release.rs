@@ -13,7 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use mountguard_cluster::{Entry, LIFETIME, Notice, Reservations, Target};
 use mountguard_model::{Kind, Pod};
-use mountguard_policy::gate::{Claim, MAX_TENANTS, Release, Stay, Tenant};
+use mountguard_policy::gate::{Claim, MAX_TENANTS, Release, Tenant};
 use mountguard_policy::sharing::Reservation;
 use mountguard_policy::{Consumer, VolumeSource};
 
@@ -55,7 +55,10 @@ pub(super) async fn carry_out(
 
     let since = pod.ticket().map(|it| it.at).or(pod.metadata.created());
     since.inspect(|it| {
-        context.metrics.queue_wait.observe(context.now().duration_since(*it).as_secs_f64().max(0.0))
+        context
+            .metrics
+            .queue_wait
+            .observe(context.now().duration_since(*it).as_secs_f64().max(0.0));
     });
     let text = words::released(release, &findings.facts);
     let notice =
@@ -89,12 +92,9 @@ fn with_entry(
 /// Makes tenants of the pods that had no gate. After they have gone, only the Lease can tell the
 /// next leader whose claim it was.
 pub(super) async fn adopt(desk: &Desk<'_>, claim: &Claim, Books { tenancy, .. }: &Books) {
-    let stored = claim
-        .users
-        .iter()
-        .filter(|it| !matches!(it.stay, Stay::Reserved(_)) && !it.tenant.uid.is_empty());
-    let tenants: Vec<_> = stored.map(|it| it.tenant.clone()).collect();
-    if (tenancy.tenants.len() + 1..=MAX_TENANTS).contains(&tenants.len()) {
+    let tenants = claim.tenants();
+    let is_new = |tenant: &Tenant| tenancy.tenants.iter().all(|it| it.uid != tenant.uid);
+    if tenants.len() <= MAX_TENANTS && tenants.iter().any(is_new) {
         let write = desk.context.home.set_tenants(tenancy, tenants, desk.context.now());
         desk.writer.act(Act::Reserve, &tenancy.claim.of(Kind::PersistentVolumeClaim), write).await;
     }

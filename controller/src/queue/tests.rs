@@ -297,3 +297,43 @@ async fn withdrawing_lifts_our_gate_alone_and_the_lease_goes_with_its_claim() {
     lead(&server, async |_| pass(120).await).await;
     assert_eq!(server.list("leases").len(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_that_had_the_claim_before_the_database_does_not_take_it_back() {
+    let tool = |pod: Json| pod.of_deployment("tool", "1");
+    let sets =
+        [workload_on_data("Deployment", "tool", 1), workload_on_data("StatefulSet", "db", 1)];
+    let server = server("queue", &[&sets[..], &[tool(pod("tool-a")).running_on("n1")]].concat());
+    lead(&server, async |_| {
+        server.put(&stored(&server, "tool-a").phase("Succeeded"));
+        pass(60).await;
+        server.put(&db());
+        server.put(&tool(waiter("tool-b", 0)));
+        pass(5).await;
+    })
+    .await;
+    server.delete(&db());
+    lead(&server, async |_| pass(60).await).await;
+    assert!(message(&server, "tool-b").contains("kept for the next pod of statefulset/db"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forced_delete_in_a_gap_of_the_watch_still_gets_its_grace_period() {
+    let nfs = volume("data").spec(json!({"csi": null, "nfs": {}}));
+    let server = server("queue", &[nfs, db(), waiter("stray", 0)]);
+    lead(&server, async |_| {
+        pass(600).await;
+        server.set_link(Link::Cut);
+        pass(1).await;
+        server.put(
+            &waiter("db-0", 0).of("StatefulSet", "db").with(json!({"metadata": {"uid": "second"}})),
+        );
+        server.compact();
+        server.set_link(Link::Open);
+        pass(30).await;
+        assert_eq!(gated_pods(&server), "db-0 stray");
+        pass(15).await;
+        assert_eq!(gated_pods(&server), "stray");
+    })
+    .await;
+}

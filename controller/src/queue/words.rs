@@ -15,16 +15,18 @@ fn pvc(name: &str) -> String {
     format!("pvc/{}", shorten(&plain(name), MAX_NAME_BYTES))
 }
 
-fn some_of(names: impl Iterator<Item = String>) -> String {
-    let mut names = names.peekable();
-    let named = names.by_ref().take(MAX_NAMED).join(", ");
-    if names.peek().is_some() { format!("{named} and others") } else { named }
+fn some_of(mut names: impl Iterator<Item = String>) -> String {
+    let first = names.by_ref().take(MAX_NAMED).join(", ");
+    if names.next().is_some() { format!("{first} and others") } else { first }
 }
 
 pub(super) fn released(release: &Release, facts: &Facts) -> String {
     let claims = some_of(release.claims.iter().map(|it| pvc(it)));
-    let holders =
-        release.claims.iter().filter_map(|it| facts.claims.get(it)).flat_map(|it| it.pods());
+    let holders = release
+        .claims
+        .iter()
+        .filter_map(|it| facts.claims.get(it))
+        .flat_map(mountguard_policy::gate::Claim::pods);
     let holders = some_of(holders.map(|it| it.id().to_string()).unique());
     match (&release.pin, &release.nominee) {
         _ if claims.is_empty() => "No claim of it is in a mode that makes it wait.".into(),

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use mountguard_model::{
     Kind, Labels, Node, Object, ObjectRef, PersistentVolume, PersistentVolumeClaim, Pod, Text,
     Workload,
 };
 
 use super::line::Waiter;
-use super::user::{Stay, Tenant, User};
+use super::user::{Stay, Tenant, User, keepers};
 use crate::consumer::{Consumer, Controller};
 use crate::turn::wants::{pod_for, shared_claims};
 use crate::view::ClusterView;
@@ -50,7 +51,7 @@ impl Facts {
             let nodes = claim.pods().filter_map(Pod::node);
             let nodes = nodes.chain(claim.attached_to.iter().map(Text::as_str));
             wanted.extend(nodes.map(|it| ObjectRef::new(Kind::Node, "", it)));
-            let makers = claim.users.iter().filter_map(|it| it.tenant.workload.as_ref());
+            let makers = keepers(&claim.users).filter_map(|it| it.tenant.workload.as_ref());
             let makers = makers.filter(|_| claim.pods().next().is_none());
             wanted.extend(
                 makers.filter_map(|it| {
@@ -98,6 +99,26 @@ impl Claim {
     /// Those that are past the gate, and have not stopped.
     pub fn pods(&self) -> impl Iterator<Item = &Pod> {
         self.users.iter().filter_map(User::pod)
+    }
+
+    /// Where its holders are. If they are on two nodes, it is with the one that has mounted it.
+    pub(super) fn node(&self) -> Option<&str> {
+        self.pods().filter_map(|it| Some((!it.has_mounted(), it.node()?))).min().map(|it| it.1)
+    }
+
+    /// All that a later leader must know of, whether or not they were gated. The last to end come last.
+    pub fn tenants(&self) -> Vec<Tenant> {
+        let is_held = self.pods().next().is_some();
+        let matters = |user: &&User| match user.stay {
+            Stay::Reserved(_) => false,
+            Stay::Gated | Stay::Live(_) => true,
+            Stay::Vanished(_) if !is_held => !user.tenant.uid.is_empty(),
+            _ => keepers(&self.users).any(|it| it.tenant == user.tenant),
+        };
+        let all = self.users.iter().filter(matters);
+        all.sorted_by_key(|it| it.ended().unwrap_or(Timestamp::MAX))
+            .map(|it| it.tenant.clone())
+            .collect()
     }
 
     /// Its tenants once this pod is one. Those that have ended lose their workloads' right.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mountguard_model::{Pod, Seniority, Text};
 
-use super::user::{Stay, Tenant, User};
+use super::user::{Stay, Tenant, User, keepers};
 use crate::consumer::Controller;
 
 /// What is kept of a pod behind our gate.
@@ -29,7 +29,7 @@ pub(super) enum Right {
 
 #[derive(Clone, Debug, Default)]
 pub struct Line {
-    by_age: BTreeMap<Seniority, Arc<Waiter>>,
+    in_order: BTreeMap<Seniority, Arc<Waiter>>,
     by_uid: BTreeMap<Text, Arc<Waiter>>,
     by_workload: BTreeSet<(Controller, Seniority)>,
 }
@@ -44,7 +44,7 @@ impl Waiter {
         let Tenant { uid, workload, .. } = &self.tenant;
         if users.iter().any(|it| it.tenant.uid == *uid) {
             Right::Tenant
-        } else if workload.is_some() && users.iter().any(|it| it.tenant.workload == *workload) {
+        } else if keepers(users).any(|it| it.tenant.workload == *workload) {
             Right::Heir
         } else {
             Right::None
@@ -60,13 +60,13 @@ impl Line {
     pub fn join(&mut self, waiter: Arc<Waiter>) {
         self.by_workload.extend(waiter.place_in_workload());
         self.by_uid.insert(waiter.tenant.uid.clone(), waiter.clone());
-        self.by_age.insert(waiter.seniority.clone(), waiter);
+        self.in_order.insert(waiter.seniority.clone(), waiter);
     }
 
     pub fn leave(&mut self, waiter: &Waiter) {
         waiter.place_in_workload().inspect(|it| _ = self.by_workload.remove(it));
         self.by_uid.remove(&waiter.tenant.uid);
-        self.by_age.remove(&waiter.seniority);
+        self.in_order.remove(&waiter.seniority);
     }
 
     pub fn has(&self, uid: &str) -> bool {
@@ -75,17 +75,17 @@ impl Line {
 
     /// The oldest first.
     pub fn waiters(&self) -> impl ExactSizeIterator<Item = &Arc<Waiter>> {
-        self.by_age.values()
+        self.in_order.values()
     }
 
     /// The oldest of those with the best right to the claim that has these users.
     pub fn next(&self, users: &[User]) -> Option<&Arc<Waiter>> {
         let begun = users.iter().filter(|it| matches!(it.stay, Stay::Gated));
         let begun = begun.filter_map(|it| self.by_uid.get(&it.tenant.uid));
-        let heirs = users.iter().filter_map(|it| {
+        let heirs = keepers(users).filter_map(|it| {
             let workload = it.tenant.workload.as_ref()?;
             let first = self.by_workload.range((workload.clone(), Seniority::default())..).next();
-            self.by_age.get(&first.filter(|(its, _)| its == workload)?.1)
+            self.in_order.get(&first.filter(|(its, _)| its == workload)?.1)
         });
         oldest(begun).or_else(|| oldest(heirs)).or_else(|| self.waiters().next())
     }

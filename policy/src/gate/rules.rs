@@ -10,7 +10,7 @@ use super::facts::{Claim, Facts, MAX_TENANTS};
 use super::line::{Right, Waiter};
 use super::outcome::{Holding, Obstacle, Release, Unfit, Wait};
 use super::seat::Seat;
-use super::user::{Stay, User};
+use super::user::{Stay, User, keepers};
 use crate::consumer::{Consumer, Controller};
 use crate::guarded::GuardedVolume;
 use crate::settings::Settings;
@@ -110,8 +110,11 @@ impl<'a> Turn<'a> {
     fn check_holders(&self, awaited: &Awaited) -> Result<(), Obstacle> {
         let Awaited { claim, sharing, source, .. } = awaited;
         let is_admissible = || {
+            let pins_it_there =
+                |it: &Awaited| it.sharing == Sharing::Colocate && it.claim.node() == claim.node();
             let verdict = judge(self.seat.consumer, self.seat.view, &[], self.settings, self.now);
-            !verdict.conflicts.iter().any(|it| it.source == *source)
+            claim.node().is_some() && self.claims.iter().any(pins_it_there)
+                || !verdict.conflicts.iter().any(|it| it.source == *source)
         };
         let may_join = claim.pods().any(Pod::holds_its_volumes)
             && (*sharing == Sharing::Colocate || *sharing == Sharing::Deny && is_admissible());
@@ -148,6 +151,7 @@ impl<'a> Turn<'a> {
             _ if pod.node().is_none() && pod.unschedulable_since().is_some() => {
                 Holding::Unschedulable
             }
+            _ if pod.foreign_gates().next().is_some() => Holding::Unschedulable,
             _ if is_of_another_version => Holding::InSameRollout,
             _ if pod.node().is_none() => Holding::AwaitsNode,
             _ => Holding::Runs,
@@ -178,9 +182,7 @@ impl<'a> Turn<'a> {
             }
             Some(next) if next.right_among(&claim.users) > Right::None => Ok(()),
             _ if awaited.is_held() || own.right_among(&claim.users) > Right::None => Ok(()),
-            _ => claim
-                .users
-                .iter()
+            _ => keepers(&claim.users)
                 .find_map(|it| self.keeping(it, &awaited.name))
                 .map_or(Ok(()), Err),
         }
@@ -218,9 +220,7 @@ impl<'a> Turn<'a> {
         chosen: Option<&str>,
     ) -> Result<(&'a str, &'a str), Obstacle> {
         let claim = awaited.claim;
-        // Where holders are on two nodes, the volume is with the one that has mounted it.
-        let placed = claim.pods().filter_map(|it| Some((!it.has_mounted(), it.node()?))).min();
-        let Some((_, name)) = placed else {
+        let Some(name) = claim.node() else {
             let waits =
                 claim.users.iter().find_map(|it| Some(held(it, self.holding(it.pod()?, it))));
             return Err(waits.unwrap_or(Obstacle::NoClaim));

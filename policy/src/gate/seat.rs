@@ -45,7 +45,11 @@ impl Seat<'_> {
     /// Whether the scheduler might well choose this node by itself. Among the nodes that we have
     /// read there may be no other, so only a pod's own pin shows that it has no choice.
     pub(super) fn is_as_good_as_any(&self, was_evicted: bool) -> bool {
-        let is_choosy = !self.pod.spec.affinity.node_affinity.preferred.is_empty();
+        let spec = &self.pod.spec;
+        // The scheduler never drops the nomination of a pod that may not preempt, and no autoscaler
+        // adds a node for one that has it.
+        let is_choosy =
+            !spec.affinity.node_affinity.preferred.is_empty() || spec.preemption_policy == "Never";
         !(is_choosy || was_evicted) || Placement::of(self.consumer, self.view).names_its_node()
     }
 }

@@ -100,3 +100,12 @@ impl Stay {
         }
     }
 }
+
+/// The users whose workloads have the first right to the claim: those that still have it, or else
+/// the last that did. A pod that nothing replaces takes that right from nobody.
+pub(super) fn keepers(users: &[User]) -> impl Iterator<Item = &User> {
+    let lasting = || users.iter().filter(|it| it.tenant.workload.is_some());
+    let mut present = lasting().filter(|it| it.ended().is_none()).peekable();
+    let last = lasting().max_by_key(|it| it.ended()).filter(|_| present.peek().is_none());
+    present.chain(last)
+}

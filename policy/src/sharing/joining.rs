@@ -130,7 +130,7 @@ impl<'a> SharedVolume<'a> {
         let no_wait = self.volume.why_no_wait(self.newcomer, self.cluster);
         let takes_turns = advice::takes_turns(self.newcomer, holder.pod, harm, &fix.change);
         Conflict {
-            remark: Remark::of(self.volume.mode, no_wait, takes_turns),
+            remark: Remark::of(&self.volume, no_wait, takes_turns),
             source: self.volume.source.clone(),
             holders: [&holder].into_iter().chain(others).map(|holder| holder.pod.clone()).collect(),
             node: holder.node.map(Into::into),

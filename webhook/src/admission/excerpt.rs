@@ -114,7 +114,7 @@ impl<'a> Excerpt<'a> {
             match object {
                 // Only a Lease leads to a gated pod, and there it is because its release has begun.
                 Object::Pod(pod) if pod.is_in_line() => {
-                    self.cluster.put_pod(Consumer::new(&pod).into())
+                    self.cluster.put_pod(Consumer::new(&pod).into());
                 }
                 other => self.cluster.apply(other),
             }

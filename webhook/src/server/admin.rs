@@ -25,7 +25,7 @@ pub(crate) fn admin_routes(
     let health =
         async move |State(it): State<Readiness>| it.health().map(<&str>::from).map_err(unavailable);
     let page = async move |State(it)| {
-        metrics.leader_fresh.set(gatekeeper.is_there(Timestamp::now()).into());
+        metrics.leader_fresh.set(gatekeeper.is_seen(Timestamp::now()).into());
         scrape(&it, &metrics)
     };
     Router::new()

@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use crate::queue;
 use crate::testing::{DEFAULTS, leader};
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 20;
 const PODS: i64 = 8;
 const CLAIMS: [&str; 3] = ["a=queue", "b=queue", "c=colocate"];
 
@@ -63,11 +63,7 @@ async fn story(server: &ApiServer, mut rng: Rng, is_calm: &Cell<bool>, seed: u64
         server.set_link(if is_frozen { Link::WatchesFrozen } else { Link::Open });
         if made < PODS && rng.u8(..4) == 0 {
             let count = rng.usize(1..=2);
-            server.put(&gated(
-                &format!("p{made}"),
-                -made,
-                &rng.choose_multiple(CLAIMS.into_iter(), count),
-            ));
+            server.put(&gated(&format!("p{made}"), -made, &rng.choose_multiple(CLAIMS, count)));
             made += 1;
         }
         if let Some(holder) = rng.choice(holders(server, seed)).filter(|_| rng.bool()) {

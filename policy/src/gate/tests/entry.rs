@@ -90,6 +90,7 @@ fn admission_leaves_a_gated_pod_to_its_release_and_judges_any_other() {
         ("a gated pod holds nothing -> reserves", vec![under("queue"), waiter("old")], pod("new").on("n1")),
         ("on the holder's node under queue -> cannot make it wait, since a pod with a nodeName", vec![under("queue"), db()], pod("new").on("n1")),
         ("and under colocate -> reserves", vec![under("colocate"), db()], pod("new").on("n1")),
+        ("a released pod holds, though it may never start -> is in use by", vec![under("queue"), node(1, "a").spec(json!({"unschedulable": true})), pod("db").selecting(HOST, "host-1")], pod("new").on("n2")),
         ("a pod that was missed -> has no leader", vec![under("colocate"), db()], pod("new")),
         ("a backup under deny -> The mode colocate would", vec![db().of("StatefulSet", "db")], job("backup")),
         ("one that is pinned elsewhere -> The mode queue would", vec![db().of("StatefulSet", "db")], job("backup").selecting(HOST, "host-2")),
@@ -131,4 +132,13 @@ fn a_rollout_that_would_wait_for_itself_is_switched_or_warned_of() {
         };
         assert!(found.contains(row.rsplit(" -> ").next().unwrap()), "{row}: {found}");
     }
+}
+
+#[test]
+fn a_rejection_suggests_no_annotation_that_would_be_ignored() {
+    let settings = Settings { claim_annotations: false, ..Settings::default() };
+    let cluster = cluster(&[pod("db").running_on("n1")]);
+    let verdict = judge(&consumer(&pod("new")), &cluster, &[], &settings, NOW);
+    let words = verdict.rejection().unwrap().to_string();
+    assert!(words.ends_with("label the namespace mountguard.io/rwo=queue."), "{words}");
 }

@@ -34,14 +34,20 @@ fn facts(mode: &str, objects: &[Json]) -> Facts {
     for json in after_base(&[&claims, objects].concat()) {
         match json.object() {
             Object::Claim(it) => {
-                facts.claims.entry(it.metadata.name.clone()).or_default().object = Some(*it.clone())
+                facts.claims.entry(it.metadata.name.clone()).or_default().object =
+                    Some(*it.clone());
             }
             Object::Volume(it) => {
                 let claim = facts.claims.get_mut(&it.claim().unwrap().name).unwrap();
                 (claim.attaches, claim.volume) = (it.spec.nfs.is_none(), Some(*it));
             }
             Object::Attachment(it) => {
-                facts.claims.get_mut(&it.metadata.name).unwrap().attached_to.push(it.spec.node_name)
+                facts
+                    .claims
+                    .get_mut(&it.metadata.name)
+                    .unwrap()
+                    .attached_to
+                    .push(it.spec.node_name);
             }
             Object::Node(it) => facts.nodes.insert(0, *it),
             Object::Workload(it) => facts.workloads.push(*it),
@@ -136,6 +142,7 @@ fn a_pod_holds_until_its_containers_have_stopped() {
         ("stopped, but not yet gone -> released on [data]", vec![old().terminating().phase("Failed"), new()]),
         ("deleted before it had a node -> released on [data]", vec![pod("old").terminating(), new()]),
         ("released, and no node takes it -> data: old Unschedulable", vec![with_condition(pod("old"), &unschedulable), new()]),
+        ("with someone else's gate and not ours -> data: old Unschedulable", vec![pod("old").spec(json!({"schedulingGates": [{"name": "kueue"}]})), new()]),
         ("its own last version -> data: old InSameRollout", vec![old().of_deployment("web", "1"), new().of_deployment("web", "2")]),
         ("deleted by force just now -> data: old Vanished for 2 s", vec![gone(old(), 1), new()]),
         ("long ago, and still mounted -> data: old Vanished", [&in_use()[..], &[gone(old(), 900), new()]].concat()),
@@ -166,6 +173,9 @@ fn the_oldest_goes_first_but_a_workload_keeps_its_claim() {
         ("however long that takes -> data: kept for db", vec![set(1), stopped(db(), 86_400), elder()]),
         ("its next pod has come -> data: behind new", vec![set(1), db_ended(), heir(), elder()]),
         ("and that pod -> released on [data]", vec![set(1), db_ended(), elder(), heir()]),
+        ("an earlier user has no right -> data: behind new", vec![stopped(web(pod("w")), 900), db_ended(), heir(), web(elder())]),
+        ("also before the database's pod has come -> data: kept for db", vec![set(1), db_ended(), stopped(web(pod("w")), 900), web(elder())]),
+        ("a bare pod in between takes none -> data: kept for db", vec![set(1), stopped(db(), 9), stopped(pod("debug"), 0), elder()]),
         ("scaled to zero -> released on [data]", vec![set(0), db_ended(), elder()]),
         ("deleted -> released on [data]", vec![set(1).terminating(), db_ended(), elder()]),
         ("moved to other claims -> released on [data]", vec![templated, db_ended(), elder()]),
@@ -193,6 +203,7 @@ fn a_volume_is_handed_over_with_no_multi_attach() {
         ("a detach that hangs -> released on [data]", after(60, &[new().selecting(HOST, "host-2")])),
         ("a drain -> data: detaching from n1 for 55 s", after(5, &[node(1, "a").spec(json!({"unschedulable": true})), new()])),
         ("it prefers some nodes -> data: detaching from n1 for 55 s", after(5, &[choosy])),
+        ("it may not preempt -> data: detaching from n1 for 55 s", after(5, &[new().spec(json!({"preemptionPolicy": "Never"}))])),
         ("an eviction is meant to move it -> data: detaching from n1 for 55 s", after(5, &[evicted(), new()])),
         ("unless it is pinned there -> nominated for n1", after(5, &[evicted(), new().selecting(HOST, "host-1")])),
         ("two volumes on two nodes -> logs: detaching from n2 for 59 s", after(5, &[attached("logs", "n2"), stopped(pod("y").claiming("logs"), 1), both("new", 0)])),
@@ -224,6 +235,8 @@ fn a_pod_is_pinned_only_where_it_can_run() {
         ("its own selector -> data: n1 RuledOut with db-0", vec![db(), new().selecting(ZONE, "b")]),
         ("its anti-affinity -> data: n1 RuledOut with db-0", vec![db(), new().spec(apart)]),
         ("no hostname -> data: n1 Nameless with db-0", vec![Json::new("Node", "", "n1"), db(), new()]),
+        ("the pin also suits a claim under deny -> pinned to host-1", vec![claim("logs"), db(), pod("x").claiming("logs").running_on("n1"), gated("new", 0, &["data=colocate", "logs=deny"])]),
+        ("unless that is elsewhere -> logs: x Runs", vec![claim("logs"), db(), pod("x").claiming("logs").running_on("n2"), gated("new", 0, &["data=colocate", "logs=deny"])]),
         ("two claims on two nodes -> logs: n2 RuledOut with x", vec![db(), pod("x").claiming("logs").running_on("n2"), gated("new", 0, &["data=colocate", "logs=colocate"])]),
     ]);
 }

@@ -243,7 +243,7 @@ impl World<'_> {
             Some(Write::Gate { pod, version, pin }) if version == self.pods[pod].version => {
                 self.check_order(pod);
                 self.change(pod, |it| {
-                    (it.pin, Rc::make_mut(&mut it.pod).spec.scheduling_gates) = (pin, Vec::new())
+                    (it.pin, Rc::make_mut(&mut it.pod).spec.scheduling_gates) = (pin, Vec::new());
                 });
             }
             Some(_) => leader.writes.clear(),
@@ -251,7 +251,7 @@ impl World<'_> {
                 None => leader.leases = Some(self.leases.clone()),
                 Some(leases) => {
                     leader.writes =
-                        self.plan(&self.history[leader.seen], &leases, claim).unwrap_or_default()
+                        self.plan(&self.history[leader.seen], &leases, claim).unwrap_or_default();
                 }
             },
         }
@@ -273,17 +273,16 @@ impl World<'_> {
     }
 
     fn check_holders(&self) {
-        for claim in 0..3 {
+        for (claim, name) in CLAIMS.iter().enumerate() {
             let on_it = || self.pods.iter().filter(|it| it.names(claim));
             if self.is_queue[claim] {
                 assert!(
                     on_it().filter(|it| it.is_live() || it.runs).count() <= 1,
-                    "two hold {}",
-                    CLAIMS[claim]
+                    "two hold {name}"
                 );
             } else {
                 let nodes = on_it().filter(|it| it.is_live()).filter_map(|it| it.pod.node());
-                assert!(nodes.dedup().count() <= 1, "{} is on two nodes", CLAIMS[claim]);
+                assert!(nodes.dedup().count() <= 1, "{name} is on two nodes");
             }
         }
     }
@@ -314,7 +313,7 @@ impl World<'_> {
                     leader.seen = self
                         .rng
                         .usize(leader.seen..self.history.len() + 4)
-                        .min(self.history.len() - 1)
+                        .min(self.history.len() - 1);
                 }
                 _ => {
                     let claim = self.rng.usize(..3);

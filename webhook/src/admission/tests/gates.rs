@@ -45,6 +45,8 @@ async fn a_pod_is_gated_only_while_a_leader_would_release_it() {
         pass(age).await;
         assert_eq!(gates(&replica).await, expected, "{situation}");
     }
+    server.put_as("leases", leaders_lease(Some("a"), Some("a")));
+    assert!(gates(&replica).await, "with no time for a watch to show it");
 }
 
 #[tokio::test(start_paused = true)]
