@@ -5,7 +5,9 @@ mod custom;
 mod devices;
 mod environment;
 mod finding;
+mod gated;
 mod inventory;
+mod lines;
 mod manifests;
 mod origin;
 mod overlay;
@@ -31,12 +33,12 @@ use mountguard_model::{Kind, ObjectRef};
 use mountguard_policy::Settings;
 use serde::Serialize;
 
-use self::finding::{Finding, Severity};
+use self::finding::{Finding, FindingKind, Severity};
 use self::inventory::{Inventory, Written};
 use self::replay::Auditor;
 use crate::connection::{Access, Connection};
-use crate::input;
 use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer};
+use crate::{input, leader};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -112,14 +114,19 @@ async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {
         let own = cluster.client.get(&ObjectRef::new(Kind::Namespace, "", namespace)).await;
         own.into_iter().flatten().for_each(add);
     }
+    if gated::pods(&inventory).next().is_some() {
+        inventory.no_leader = leader::lack_in(cluster).await?;
+    }
     inventory.unread = cluster.unread.take();
     Ok(inventory)
 }
 
 fn audit(inventory: Inventory, webhook: &Webhook) -> anyhow::Result<Report> {
-    let Inventory { cluster, definitions, attachments, mut unread, unjudged } = inventory;
+    let mut findings = gated::stranded(&inventory);
+    let Inventory { cluster, definitions, attachments, mut unread, unjudged, .. } = inventory;
+    findings.extend(devices::conflicts(&attachments, &cluster));
     let mut auditor = Auditor {
-        findings: devices::conflicts(&attachments, &cluster),
+        findings,
         cluster,
         settings: &webhook.settings,
         exempt_namespaces: &webhook.exempt_namespaces,
@@ -160,7 +167,11 @@ fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
         count(report.findings.iter().filter(|it| it.severity == severity).count(), noun)
     };
     let (errors, warnings) = (tally(Severity::Error, "error"), tally(Severity::Warning, "warning"));
-    let totals = [errors, warnings, tally(Severity::Info, "change")];
+    let of_kind = |kind| report.findings.iter().filter(|it| it.kind == kind).count();
+    let mut totals = vec![errors, warnings, count(of_kind(FindingKind::Changed), "change")];
+    for (kind, noun) in [(FindingKind::WillWait, "wait"), (FindingKind::Colocated, "pin")] {
+        totals.extend((of_kind(kind) > 0).then(|| count(of_kind(kind), noun)));
+    }
     let style = if report.findings.is_empty() && report.unread.is_empty() { GOOD } else { PLAIN };
     let (checked, totals) = (count(report.checked, "workload"), totals.join(", "));
     printer.line(&[(style, &format!("Checked {checked}: {totals}."))])

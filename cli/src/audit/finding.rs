@@ -22,7 +22,12 @@ pub(super) enum FindingKind {
     WillHang,
     DeviceNameConflict,
     Warned,
+    NoController,
+    WillStarve,
+    CannotWait,
     Changed,
+    WillWait,
+    Colocated,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -42,8 +47,11 @@ pub(super) struct Finding {
 impl Finding {
     pub(super) fn new(kind: FindingKind, subject: Subject, message: &impl Display) -> Self {
         let severity = match kind {
-            FindingKind::Changed => Severity::Info,
-            FindingKind::Warned => Severity::Warning,
+            FindingKind::Changed | FindingKind::WillWait | FindingKind::Colocated => Severity::Info,
+            FindingKind::Warned
+            | FindingKind::NoController
+            | FindingKind::WillStarve
+            | FindingKind::CannotWait => Severity::Warning,
             FindingKind::Rejected | FindingKind::WillHang | FindingKind::DeviceNameConflict => {
                 Severity::Error
             }

@@ -18,6 +18,8 @@ pub(super) struct Inventory {
     pub cluster: ClusterView,
     pub definitions: BTreeMap<Subject, Vec<Definition>>,
     pub attachments: Vec<VolumeAttachment>,
+    /// Why no controller lifts gates, if that is sure.
+    pub no_leader: Option<String>,
     pub unread: Vec<String>,
     pub unjudged: Unjudged,
 }

@@ -14,7 +14,7 @@ use super::inventory::{Custom, Inventory, Written};
 use super::origin::Origin;
 use super::subject::Subject;
 use super::unjudged::Reason;
-use super::{custom, overlay, required, stray};
+use super::{custom, gated, overlay, required, stray};
 use crate::input::{self, Source};
 use crate::manifest;
 
@@ -71,6 +71,7 @@ pub(super) fn read(sources: &[Source], namespace: Option<&str>) -> anyhow::Resul
     for (_, namesakes) in drafts.sorted_by(|one, other| one.0.cmp(&other.0)) {
         reader.finish(namesakes)?;
     }
+    gated::look_for_a_leader(&mut reader.inventory);
     Ok(reader.inventory)
 }
 

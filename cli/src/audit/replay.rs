@@ -16,6 +16,7 @@ use mountguard_policy::{
 use super::environment::Member;
 use super::finding::{Finding, FindingKind};
 use super::inventory::{Item, Maker};
+use super::lines::{self, Gated, Prediction};
 use super::stand_in::{first_pod, unscheduled};
 use super::subject::Subject;
 use super::unjudged::{Reason, Unjudged};
@@ -47,6 +48,16 @@ struct Replay<'a, 'b> {
 struct Progress {
     warned_pods: usize,
     has_conflict: bool,
+    is_predicted: bool,
+}
+
+/// What becomes of a pod.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fate {
+    Admitted,
+    /// Behind our gate, where it holds nothing.
+    Waits,
+    Rejected,
 }
 
 impl Auditor<'_> {
@@ -87,6 +98,10 @@ impl Auditor<'_> {
         }
     }
 
+    fn gated(&self, pod: &Pod) -> Option<Gated> {
+        Gated::of(pod, &self.cluster, self.settings)
+    }
+
     fn verdict(&self, pod: &Pod) -> Verdict {
         sharing::judge(&Consumer::new(pod), &self.cluster, &[], self.settings, self.now)
     }
@@ -105,8 +120,9 @@ impl<'a> Replay<'a, '_> {
 
         for pod in pods {
             let subject = Subject::behind(pod);
-            self.existing_pod(&subject, pod);
-            self.auditor.cluster.apply(Object::Pod(Box::new(pod.clone())));
+            if self.existing_pod(&subject, pod) != Fate::Waits {
+                self.auditor.cluster.apply(Object::Pod(Box::new(pod.clone())));
+            }
             has_pods.insert(subject);
         }
         // After the pods, which show whether a Deployment is being moved.
@@ -117,14 +133,14 @@ impl<'a> Replay<'a, '_> {
         for (subject, maker, workload) in authored.into_iter().filter(|it| !has_pods.contains(it.0))
         {
             let pod = first_pod(maker, workload);
-            let is_admitted = self.pod(subject, &pod, |job| match workload.kind {
+            let fate = self.pod(subject, &pod, |job| match workload.kind {
                 Kind::CronJob => {
                     Some(StuckJob::OfCronJob(stuck_jobs.get(subject).map(|it| it.id())))
                 }
                 _ => Some(job),
             });
             // A CronJob's pod is not there most of the time, so it keeps nobody out.
-            if is_admitted && workload.kind != Kind::CronJob {
+            if fate == Fate::Admitted && workload.kind != Kind::CronJob {
                 self.auditor.cluster.apply(Object::Pod(Box::new(pod)));
             }
         }
@@ -194,10 +210,10 @@ impl<'a> Replay<'a, '_> {
         }
     }
 
-    fn existing_pod(&mut self, subject: &Subject, pod: &Pod) {
+    fn existing_pod(&mut self, subject: &Subject, pod: &Pod) -> Fate {
         let consumer = Consumer::new(pod);
         if self.auditor.is_exempt(&consumer) {
-            return;
+            return Fate::Admitted;
         }
         self.auditor.note_missing_facts(&consumer);
         let (maker, made_by) = (self.makers.get(subject), consumer.workload());
@@ -215,39 +231,65 @@ impl<'a> Replay<'a, '_> {
         // Only a template can show that a node was its author's choice and not the scheduler's.
         let is_pinned = |it: &Workload| it.template_spec().template.node().is_some();
         let is_bare = made_by.is_none() && pod.metadata.owner().is_none();
-        let keeps_node = is_bare
+        let was_stored = pod.status.phase != PodPhase::Unknown;
+        // Where pods wait, the scheduler has most likely placed it, as with each of Jenkins' agents.
+        let may_have_waited = || was_stored && self.auditor.gated(&unscheduled(pod)).is_some();
+        let keeps_node = is_bare && !may_have_waited()
             || made_by.is_some_and(|it| it.is("DaemonSet") || it.is("Node"))
             || maker.is_some_and(|maker| maker.workloads.iter().any(is_pinned));
         let as_created = if keeps_node { pod.clone() } else { unscheduled(pod) };
         // A Job that got its pod to run is not stuck.
-        let is_admitted = self.pod(subject, &as_created, |job| (!pod.has_sandbox()).then_some(job));
+        let fate = self.pod(subject, &as_created, |job| (!pod.has_sandbox()).then_some(job));
 
-        let was_stored = pod.status.phase != PodPhase::Unknown;
         if is_bare
+            && keeps_node
             && was_stored
-            && is_admitted
+            && fate == Fate::Admitted
             && self.progress[subject].warned_pods > 0
             && self.auditor.verdict(&unscheduled(pod)).rejection().is_some()
         {
             self.auditor.unjudged.add(Reason::AssumedPinned, subject);
         }
+        fate
     }
 
-    /// Whether the pod is admitted. `real_job` corrects the Job that a fix says to delete.
+    /// `real_job` corrects the Job that a fix says to delete.
     fn pod(
         &mut self,
         subject: &Subject,
         pod: &Pod,
         real_job: impl Fn(StuckJob) -> Option<StuckJob>,
-    ) -> bool {
+    ) -> Fate {
         let mut progress = self.progress.get(subject).copied().unwrap_or_else(|| {
             self.ownership(subject, pod);
             Progress::default()
         });
         if progress.has_conflict || progress.warned_pods >= MAX_WARNED_PODS {
-            return true;
+            return Fate::Admitted;
         }
-        let verdict = self.auditor.verdict(pod);
+        let gated = self.auditor.gated(pod);
+        let mut verdict = self.auditor.verdict(gated.as_ref().map_or(pod, |it| &it.pod));
+        let Auditor { cluster, settings, .. } = &*self.auditor;
+        let (predictions, has_to_wait) = match &gated {
+            Some(gated) => {
+                verdict.conflicts.retain(|it| !gated.awaits(&it.source));
+                let workload = self.makers.get(subject).and_then(|it| it.workloads.first());
+                gated.predict(cluster, workload.map(Workload::template_spec))
+            }
+            // A rejection says so itself.
+            None if verdict.conflicts.is_empty() => {
+                (lines::ungated(pod, cluster, settings).into_iter().collect(), false)
+            }
+            None => (Vec::new(), false),
+        };
+        let was_predicted = progress.is_predicted;
+        for Prediction { kind, message, fix } in predictions.into_iter().filter(|_| !was_predicted)
+        {
+            let (source, finding) =
+                (self.source(subject), Finding::new(kind, subject.clone(), &message));
+            self.auditor.findings.push(Finding { source, fix, ..finding });
+            progress.is_predicted = true;
+        }
         for conflict in &verdict.conflicts {
             let kind = if conflict.rejects { FindingKind::Rejected } else { FindingKind::Warned };
             let mut fix = conflict.fix.clone();
@@ -260,7 +302,11 @@ impl<'a> Replay<'a, '_> {
         progress.has_conflict = !verdict.conflicts.is_empty();
         progress.warned_pods += usize::from(!verdict.warnings.is_empty());
         self.progress.insert(subject.clone(), progress);
-        verdict.rejection().is_none()
+        match verdict.rejection() {
+            Some(_) => Fate::Rejected,
+            None if has_to_wait => Fate::Waits,
+            None => Fate::Admitted,
+        }
     }
 
     fn ownership(&mut self, subject: &Subject, pod: &Pod) {

@@ -1,5 +1,6 @@
 mod custom;
 mod environments;
+mod lines;
 mod notes;
 
 use clap::Parser;

@@ -51,6 +51,8 @@ pub(super) enum Reason {
         to_string = "assumed that these were created with their nodeName, without which they would be rejected"
     )]
     AssumedPinned,
+    #[strum(to_string = "found no controller in the input to lift the gates of")]
+    UnseenController,
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ use mountguard_lab::process::{Process, sh, try_sh, try_sh_with};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
 use mountguard_lab::{api, lab, paper};
+use mountguard_model::GATE;
 use serde_json::{Value, json};
 
 use super::ask::{as_tenant, ask};
@@ -16,6 +17,7 @@ crate::harness::tests! {
     Kubelets: inject_gives_the_pod_that_the_webhook_gives,
     Kubelets: calls_and_devices_list_and_watch,
     Lab: audit_finds_the_rollout_that_will_hang,
+    Lab: release_lifts_our_gate_alone_with_the_callers_rights,
     Lab: status_finds_what_an_uninstall_left,
 }
 
@@ -61,6 +63,29 @@ fn status_finds_what_an_uninstall_left() {
     let left = having(&status["leftovers"], "namespace", &space.name);
     let objects: Vec<_> = left.iter().map(|it| &it["object"]).collect();
     assert_eq!(objects, ["rolebinding/off", "secret/mountguard-tls", "lease/data"]);
+}
+
+fn release_lifts_our_gate_alone_with_the_callers_rights() {
+    let space = Space::unguarded();
+    // With no claim to be had, a controller that another test has started leaves them gated.
+    let (ours, theirs) = (json!({"name": GATE}), json!({"name": "example.com/quota"}));
+    for (name, gates) in [("a", json!([ours])), ("b", json!([ours])), ("c", json!([theirs, ours]))]
+    {
+        space.create(&unplaced(name, "data").spec(json!({"schedulingGates": gates})));
+    }
+    let gates = || ["a", "b", "c"].map(|it| space.get("Pod", it)["spec"]["schedulingGates"].take());
+    let before = gates();
+    let refused = try_sh(&format!("kubectl mountguard release {}", as_tenant(&space)));
+    assert!(!refused.is_ok && refused.stdout.contains("cannot patch"), "{}", refused.stdout);
+    let dry = ask(&format!("release -n {} --dry-run", space.name));
+    assert_eq!(dry["shared_claims"][0]["released"], json!(["a", "b", "c"]));
+    assert_eq!(gates(), before);
+
+    ask(&format!("release -n {} pod/b", space.name));
+    assert_eq!(gates(), [json!([ours]), Value::Null, json!([theirs, ours])]);
+    let rest = ask(&format!("release -n {}", space.name));
+    assert_eq!(rest["released"][1]["other_gates"], json!(["example.com/quota"]));
+    assert_eq!(gates(), [Value::Null, Value::Null, json!([theirs])]);
 }
 
 fn inject_gives_the_pod_that_the_webhook_gives() {

@@ -11,6 +11,7 @@ use mountguard_lab::{api, lab};
 use mountguard_lab_driver::NAME;
 use serde_json::json;
 
+use super::ask::ask;
 use super::incident::{commands, diagnosed, follow, machine, run_fix, unguarded, user};
 use crate::shared::installed;
 
@@ -22,6 +23,7 @@ crate::harness::tests! {
     Kubelets: a_backup_runs_beside_its_database,
     Kubelets: a_job_runs_after_the_one_that_has_its_cache,
     Kubelets: a_restored_file_opens_once_the_walk_is_back,
+    Kubelets: a_line_is_shown_and_moves_on_once_its_unschedulable_holder_is_deleted,
     Kubelets: a_quota_is_named_and_not_our_reservation,
 }
 
@@ -127,6 +129,41 @@ fn a_job_runs_after_the_one_that_has_its_cache() {
         api::name_of(&holder)
     ));
     space.kubectl("wait --timeout 150s --for condition=Complete job/two");
+}
+
+fn a_line_is_shown_and_moves_on_once_its_unschedulable_holder_is_deleted() {
+    let space = installed();
+    space.create(&disk("data").annotation("mountguard.io/rwo", "queue"));
+    // The webhook gates only once it has seen the leader.
+    until("pods to be gated", || {
+        space.dry_run(&user("probe", "node-1")).body["spec"]["schedulingGates"].is_array()
+    });
+    space.start(&user("first", "node-1"));
+    for (name, node) in [("misfit", "nowhere"), ("second", "node-1"), ("third", "node-1")] {
+        space.create(&user(name, node));
+    }
+    let diagnosis = diagnosed(&space, "second", "queued", "pod/second is 2nd of 3 in line");
+    assert_eq!(diagnosis["evidence"][0], "pod/first holds pvc/data on node-1");
+    follow(&diagnosis);
+    let survey = sh(&format!("kubectl mountguard why -n {}", space.name));
+    assert!(survey.starts_with("Waiting their turn"), "{survey}");
+    assert!(survey.contains("pod/misfit and 2 more"), "{survey}");
+    let line = &ask(&format!("why -n {} pvc/data", space.name))["diagnoses"][0]["affected"];
+    assert_eq!(line[2], format!("{}/third", space.name));
+    let status = ask("status");
+    let mut lines = api::items(&status["gates"]["longest_lines"]).iter();
+    assert!(status["gates"]["stranded"].is_null(), "{status:#}");
+    assert_eq!(lines.find(|it| it["namespace"] == *space.name).unwrap()["pods"], 3);
+
+    let describe = format!("kubectl -n {} describe pod second", space.name);
+    until("describe to name the holder", || sh(&describe).contains("pod/first"));
+    let pasted = sh(&format!("{describe} | kubectl mountguard why -f -"));
+    assert!(pasted.contains(": queued"), "{pasted}");
+
+    space.stop("first");
+    follow(&diagnosed(&space, "second", "queued/unschedulable-holder", "pod/misfit holds"));
+    space.await_ready("second");
+    diagnosed(&space, "third", "queued", "pod/second holds pvc/data on node-1");
 }
 
 fn await_refusals(space: &Space, count: i64) {
