@@ -80,6 +80,8 @@ fn every_answer_is_as_recorded() {
         ("why", "../examples/rollout.yaml"),
         ("why", "../examples/slow-start.yaml"),
         ("why", "../examples/missing-device.txt"),
+        ("why", "tests/manifests/line.yaml"),
+        ("audit", "tests/manifests/line.yaml"),
         ("audit", "../examples/rollout.yaml"),
         ("audit", "tests/manifests/workloads.yaml"),
         ("inject --image sidecar:1", "tests/manifests/driver.yaml"),

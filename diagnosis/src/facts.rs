@@ -164,8 +164,10 @@ pub(crate) enum Circumstance {
     BypassedScheduler,
     /// mountguard's webhook rejected the new pod of a rollout.
     RolloutRejected,
-    /// It rejected a pod because another has the claim.
-    SecondPodRejected,
+    /// Its rejection names a mode in which the pod would have been gated instead.
+    CouldHaveWaited,
+    /// The claim has such a mode, and the pod was rejected all the same.
+    WasNotGated,
     /// The error is from a create, an attach or a detach, which the driver's controller makes.
     FromController,
     On(Medium),
@@ -279,7 +281,9 @@ impl Facts {
         }
         let has_policy = message.contains("fsGroupChangePolicy: OnRootMismatch");
         self.note(Circumstance::HasRootMismatch, has_policy);
-        self.note(Circumstance::SecondPodRejected, message.contains("ReadWriteOnce claim"));
+        let could_wait = regex!("The mode [a-z]+ would have it").is_match(&message);
+        self.note(Circumstance::CouldHaveWaited, could_wait);
+        self.note(Circumstance::WasNotGated, message.contains("did not make it wait"));
         self.note(Circumstance::IsXfs, regex!(r"(?i)\bxfs").is_match(&message));
         self.note(Circumstance::CannotRestart, message.contains("job-controller"));
         self.note(

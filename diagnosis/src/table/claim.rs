@@ -5,8 +5,8 @@ use mountguard_model::Action;
 use super::common::{CHANGE_SPEC, USE_RECREATE, causes, exact, faint, likely, vague};
 use crate::cause::Variant;
 use crate::facts::Circumstance::{
-    BypassedScheduler, CannotRestart, ClaimIsAbsent, IsKeptByHand, RolloutRejected,
-    SecondPodRejected,
+    BypassedScheduler, CannotRestart, ClaimIsAbsent, CouldHaveWaited, IsKeptByHand,
+    RolloutRejected, WasNotGated,
 };
 use crate::facts::Fact;
 use crate::fix::step;
@@ -47,8 +47,11 @@ causes! {
                 .unless(&[RolloutRejected, CannotRestart]),
             step("Its controller tries again by itself: within a minute for a Job, and within 17 for a ReplicaSet that mountguard's controller does not wake.")
                 .given(&[CannotRestart]),
-            step("A second pod need not be rejected. With the annotation mountguard.io/rwo=queue on the claim it waits its turn, and with colocate it runs beside the holder. Both need mountguard's controller. The message says if one of them suits.")
-                .given(&[SecondPodRejected]),
+            step("Or give the claim that mode, and the pod is not rejected. Under queue it waits its turn, and under colocate it runs beside the holder, where both can write. Both need mountguard's controller.")
+                .given(&[CouldHaveWaited]),
+            step("The webhook gates a pod only while mountguard's controller has a leader. See whether it has one.")
+                .run("kubectl mountguard status")
+                .given(&[WasNotGated]),
         ],
     }
 

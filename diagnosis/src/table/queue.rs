@@ -12,7 +12,7 @@ const SEE_THE_CONTROLLER: Step =
     step("See whether mountguard's controller is at work. Only its leader lifts the gate.")
         .run("kubectl mountguard status");
 const ONE_WRITER: &str =
-    "the pods may use the volume at the same time. On one node they can corrupt each other's data";
+    "the pods may write to the volume at the same time. Two writers can corrupt a database";
 
 causes! {
     QUEUED = "queued" {
@@ -36,7 +36,7 @@ pub(crate) static LASTING_HOLDER: Variant = variant(
     "The pod waits for its turn on a claim, but the holder's workload does not end, and keeps the claim through restarts.",
     No,
     &[
-        step("If the two may write at the same time, have them run on one node. This pod then joins the holder.")
+        step("Have the claim's pods run on one node. This pod then joins the holder.")
             .run("kubectl -n {namespace} annotate pvc {claim} mountguard.io/rwo=colocate --overwrite")
             .only_if(ONE_WRITER),
         step("Otherwise give this pod a claim of its own, or scale the holder's workload down until this pod has had its turn. Deleting the holder is not enough, since its replacement goes first."),

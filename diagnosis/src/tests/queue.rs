@@ -2,11 +2,11 @@
 
 use jiff::SignedDuration;
 use mountguard_fixtures::objects::{self, NOW};
-use mountguard_model::{Cache, GATE, STUCK, TICKET};
+use mountguard_model::{Cache, GATE, Kind, ObjectRef, STUCK, TICKET};
 use serde_json::{Value, json};
 
 use super::world::{World, at};
-use crate::{Conclusion, Index, Lead, Report, Standing, is_suspect};
+use crate::{Conclusion, Holding, Index, Lead, Refusal, Report, Standing, is_suspect};
 
 impl World {
     /// Puts it behind our gate, as created at this second.
@@ -136,7 +136,7 @@ fn the_oldest_goes_first_but_for_the_holders_own_replacement() {
 
 fn groups(report: &Report) -> Vec<String> {
     let group = |(id, diagnosis): &(Option<_>, crate::Diagnosis)| {
-        let id: &mountguard_model::ObjectRef = id.as_ref().unwrap();
+        let id: &ObjectRef = id.as_ref().unwrap();
         let names: Vec<_> = diagnosis.affected.iter().map(|it| &*it.name).collect();
         let variant = diagnosis.causes[0].variant_id().unwrap_or(diagnosis.causes[0].cause.id);
         format!("{} {variant} {}", id.name, names.join(","))
@@ -184,6 +184,34 @@ fn a_claim_that_awaits_a_gated_consumer_is_not_broken_but_one_with_no_class_is()
     let claim = objects::claim("data").object().id();
     let standing = unbound("late").into_index().standing(&claim, at(600), SignedDuration::ZERO);
     assert_eq!(standing, Standing::Elsewhere);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_rejection_is_read_back_whatever_it_says_of_the_modes() {
+    for (remark, last_step) in [
+        ("The mode queue would have it wait its turn: annotate the claim mountguard.io/rwo=queue.", "Or give the claim that mode"),
+        ("The mode queue did not make it wait: mountguard's controller has no leader, or another of its volumes rules that out.", "The webhook gates a pod only"),
+        ("The mode queue cannot make it wait, since a pod with a nodeName takes no scheduling gate.", "Where mountguard's controller runs"),
+        ("No mode would let it wait, since a DaemonSet's pod can run on its own node alone.", "Where mountguard's controller runs"),
+    ] {
+        let rejection = format!(
+            "admission webhook \"validate.mountguard.io\" denied the request: ReadWriteOnce claim \"data\" is in use by pod \"old\" on node \"a\". \
+             On any other node this pod would hang on Multi-Attach.\n{remark}\nFix: run it beside that pod."
+        );
+        let world = || {
+            let refused = behind("queue").with("StatefulSet", "db", json!({})).event("StatefulSet/db", "FailedCreate", &rejection);
+            refused.with("Event", "FailedCreate", json!({"lastTimestamp": at(500)}))
+        };
+        let report = world().ask(Some("statefulset/db"));
+        let it = only(&report);
+        assert_eq!((it.cause.id, it.confidence()), ("admission-denied", crate::Confidence::High), "{remark}");
+        assert!(it.fix.last().unwrap().text.starts_with(last_step), "{remark}: {:#?}", it.fix);
+        let index = world().into_index();
+        let refusal = index.refusal_of(index.workload(&ObjectRef::new(Kind::StatefulSet, "shop", "db")).unwrap());
+        let holders = vec![Holding { claim: "data".into(), pod: "old".into(), at: at(500) }];
+        assert!(matches!(refusal, Some(Refusal::Ours { holders: found, .. }) if found == holders), "{remark}");
+    }
 }
 
 #[test]
