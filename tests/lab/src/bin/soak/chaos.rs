@@ -74,17 +74,17 @@ impl Chaos {
         self.spared.map(usage::heap)
     }
 
+    pub(crate) fn kills(&self) -> u32 {
+        self.kills.values().sum()
+    }
+
     fn kill(&mut self, victim: Victim) {
         let (namespace, pod, container) = match victim {
             Victim::ApiServer => return kill::restart_api_server(&[]),
             Victim::Webhook => {
                 (NAMESPACE, self.random.choice(&self.replicas).unwrap().clone(), "webhook")
             }
-            Victim::Controller => {
-                let lease = api::get("Lease", NAMESPACE, CONTROLLER).unwrap();
-                let leader = lease["spec"]["holderIdentity"].as_str().unwrap();
-                (NAMESPACE, leader.split_once('_').unwrap().0.into(), "controller")
-            }
+            Victim::Controller => (NAMESPACE, leader(), "controller"),
             Victim::Sidecar => {
                 let node = self.random.choice([Some("node-2"), None]).unwrap();
                 // Its findings end with it.
@@ -101,6 +101,14 @@ impl Chaos {
         });
         kill::kill_container(namespace, &pod, container);
     }
+}
+
+/// The name of its pod.
+pub(crate) fn leader() -> String {
+    eventually("a leader", || {
+        let lease = api::get("Lease", NAMESPACE, CONTROLLER)?;
+        Some(lease["spec"]["holderIdentity"].as_str()?.split_once('_')?.0.into())
+    })
 }
 
 pub(crate) fn check_findings() {

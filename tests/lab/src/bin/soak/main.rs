@@ -6,6 +6,7 @@ mod chaos;
 mod churn;
 mod holders;
 mod leaks;
+mod turns;
 
 use std::time::{Duration, Instant};
 
@@ -15,13 +16,14 @@ use mountguard_lab::install;
 use mountguard_lab::objects::disk;
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
+use mountguard_model::GATE;
+use serde_json::json;
 
 use self::acts::Acts;
 use self::chaos::Chaos;
-use self::churn::{CLAIMS, Churn, user};
-use self::holders::Holders;
+use self::churn::{Churn, user};
+use self::holders::{Holders, Mode};
 
-const WORKERS: u64 = 8;
 const WAITERS: u64 = 3;
 /// How much a heap may grow in the second half of the run, in MiB. [`leaks`] sees far smaller leaks.
 const MAX_GROWTH: f64 = 2.0;
@@ -46,17 +48,15 @@ fn main() {
     install_driver_with_sidecars();
     check_that_the_watch_can_fail();
 
-    let space = Space::guarded_by("chart");
-    space.create_at_once(&CLAIMS.map(disk));
-    let (holders, churn) = (Holders::watch(&space), Churn::new(&space));
+    let churns = Mode::ALL.map(Churn::under);
     let acts = Acts::watch();
     let mut chaos = Chaos::new(Rng::with_seed(seed));
     let half = Duration::from_secs(minutes * 30);
     let halfway = Instant::now() + half;
     let end = halfway + half;
     let heaps = std::thread::scope(|scope| {
-        for worker in 1..=WORKERS {
-            let churn = &churn;
+        let workers = churns.iter().flat_map(|churn| std::iter::repeat_n(churn, churn.workers));
+        for (worker, churn) in (1..).zip(workers) {
             scope.spawn(move || churn.work(Rng::with_seed(seed.wrapping_add(worker)), end));
         }
         scope.spawn(|| acts.add_stuck_pods(end));
@@ -66,13 +66,11 @@ fn main() {
         [halfway, end].map(|until| chaos.rage(until))
     });
     chaos::check_findings();
-    until("the watch to see every pod", || holders.seen() >= churn.started());
 
     println!("\n### Soak of {minutes} min, seed {seed}\n\n| Measure | Result |\n|---|---|");
-    println!("| Killed | {chaos} |\n| Creates | {churn} |");
-    println!("| Moments with two holders of one claim | {} |", holders.clashes().len());
-    assert_eq!(holders.clashes(), [""; 0]);
-    assert!(churn.started() > 0 && churn.rejected() > 0, "no claim was contested");
+    println!("| Killed | {chaos} |");
+    churns.iter().for_each(Churn::check);
+    turns::check(&churns, chaos.kills());
     acts.check();
     for (position, name) in ["webhook", "sidecar"].into_iter().enumerate() {
         let [halfway, last] = heaps.map(|heaps| heaps[position]);
@@ -100,9 +98,17 @@ fn install_driver_with_sidecars() {
 fn check_that_the_watch_can_fail() {
     let space = Space::guarded_by("chart");
     space.create(&disk("data").annotation("mountguard.io/rwo", "off"));
-    let holders = Holders::watch(&space);
-    for name in ["first", "second"] {
-        until(&format!("{name} to be admitted"), || space.try_create(&user(name, "data")).is_ok());
+    let watches = Mode::ALL.map(|mode| Holders::watch(&space, mode));
+    let gate = json!({"schedulingGates": [{"name": GATE}]});
+    // The last one's claim does not exist, so it keeps its gate.
+    for pod in [
+        user("first", "data").pinned("node-1"),
+        user("second", "data").pinned("node-2"),
+        user("stranded", "missing").spec(gate),
+    ] {
+        until(&format!("{} to be admitted", pod.name()), || space.try_create(&pod).is_ok());
     }
-    until("two holders under the mode off", || !holders.clashes().is_empty());
+    until("a clash under the mode off, and a pod that stays gated", || {
+        watches.iter().map(Holders::seen).all(|it| !it.clashes.is_empty() && it.gated.len() == 1)
+    });
 }
