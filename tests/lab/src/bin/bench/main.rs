@@ -6,6 +6,7 @@ mod api_server;
 mod controller;
 mod loopback;
 mod plugin;
+mod queue;
 mod report;
 mod sidecar;
 mod start;
@@ -20,6 +21,7 @@ fn main() {
         Some("sidecar") => sidecar::run(),
         Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
+        Some("queue") => queue::run(),
         Some("start") => start::run(),
         other => panic!("no benchmark is called {other:?}"),
     }
