@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test code")]
 
 mod controller;
+mod queue;
 mod stage;
 mod with_kubelets;
 mod without_kubelets;

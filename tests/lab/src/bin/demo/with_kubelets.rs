@@ -12,8 +12,8 @@ use mountguard_lab_driver::{Effect, Step};
 use mountguard_proto::v1::Severity;
 use serde_json::json;
 
-use crate::controller;
 use crate::stage::Stage;
+use crate::{controller, queue};
 
 const FILES: u32 = 400_000;
 
@@ -24,7 +24,12 @@ pub(crate) fn tell(stage: &Stage) {
     sh("kubectl config set-context --current --namespace shop");
     let class = space.own_class(json!({"parameters": {"files": FILES.to_string()}}));
     let large = json!({"resources": {"requests": {"storage": "1Gi"}}});
-    space.create_at_once(&[disk("data"), disk("scratch"), disk("photos").class(class).spec(large)]);
+    space.create_at_once(&[
+        disk("data"),
+        disk("scratch"),
+        disk("cache"),
+        disk("photos").class(class).spec(large),
+    ]);
 
     second_pod_hangs(stage, &space);
     stage.chapter(&format!("Without mountguard: a pod on {FILES} files starts slowly"));
@@ -61,6 +66,7 @@ pub(crate) fn tell(stage: &Stage) {
     controller::cause_is_on_the_pod(stage, &space, "billing", "csi-call-timeout");
     space.lift("ledger");
     controller::rejected_workload_is_woken(stage, &space, "kubectl delete pod db report");
+    queue::jobs_take_turns(stage, &space);
     stage.chapter("Done");
     space.keep();
 }

@@ -8,8 +8,8 @@ use mountguard_lab::webhook::{Options, Webhook};
 use mountguard_proto::v1::Severity;
 use serde_json::json;
 
-use crate::controller;
 use crate::stage::Stage;
+use crate::{controller, queue};
 
 pub(crate) fn tell(stage: &Stage) {
     stage.progress("starting the webhook and the controller, with the chart's flags and rights");
@@ -61,9 +61,12 @@ pub(crate) fn tell(stage: &Stage) {
     controller::cause_is_on_the_pod(stage, &space, "billing", "claim-not-found");
     controller::rejected_workload_is_woken(stage, &space, "kubectl delete pod db report --force");
 
+    space.bound_claim("cache", json!({}));
+    queue::the_line_moves(stage, &space);
+
     stage.chapter("Left out, because kubelets and disks need root");
     println!(
-        "  The pod that hangs on Multi-Attach, the slow and the quick start, and the chart's pods."
+        "  The pod that hangs on Multi-Attach, the slow and the quick start, Jobs that run, and the chart's pods."
     );
     println!(
         "  The webhook, the controller and the sidecar ran as plain processes, and end with this demo."
