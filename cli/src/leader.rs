@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use mountguard_cluster::{Error, Query};
-use mountguard_model::{CONTROLLER, Kind, ObjectMeta, Text, Time, Workload};
+use mountguard_model::{CONTROLLER, Kind, ObjectMeta, RELEASES_GATES, Text, Time, Workload};
 use serde::Deserialize;
 
 use crate::connection::Connection;
@@ -11,8 +11,6 @@ use crate::connection::Connection;
 pub(crate) const USUAL_NAMESPACE: &str = "mountguard";
 /// How far our clock may be ahead of the leader's before its Lease looks expired.
 const SKEW_SECONDS: i64 = 30;
-/// A leader that knows our gate writes its identity here. One from before that does not.
-const RELEASES_GATES: &str = "mountguard.io/releases-gates";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -73,7 +71,7 @@ fn fault(controller: &Workload, election: Option<&Election>) -> Option<String> {
             if it.holder().is_some()
                 && it.holder() != it.metadata.annotations.get(RELEASES_GATES) =>
         {
-            "has a leader of an older release, which lifts no gate"
+            "has a leader of an older release, or one that cannot see the off switch"
         }
         _ => return None,
     };

@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
+use mountguard_model::RELEASES_GATES;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tracing::{error, warn};
@@ -21,9 +22,6 @@ use crate::home::Home;
 
 /// Only Kubernetes' own fields carry meaning in version 1, and a later one must keep them.
 const VERSION: (&str, &str) = ("mountguard.io/version", "1");
-/// The annotation in which a leader that releases gated pods repeats its identity. One of an earlier
-/// release would keep it, but not put its own there.
-pub(crate) const RELEASES_GATES: &str = "mountguard.io/releases-gates";
 const ROUND: Duration = Duration::from_secs(2);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long after a renewal the leader may begin an act.

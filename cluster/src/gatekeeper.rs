@@ -8,9 +8,10 @@ use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
+use mountguard_model::RELEASES_GATES;
 use tracing::warn;
 
-use crate::election::{RELEASES_GATES, holder};
+use crate::election::holder;
 use crate::home::{Home, RESOURCE};
 use crate::metrics::Resource;
 
@@ -58,7 +59,7 @@ impl Gatekeeper {
 
 /// Whether the leader's Lease is fresh, and is not held by a clean-up or by a release that knows no
 /// gates. With no holder, one replica is handing over to another.
-pub fn releases_gates(lease: &Lease, now: Timestamp) -> bool {
+pub(crate) fn releases_gates(lease: &Lease, now: Timestamp) -> bool {
     let renewed = lease.spec.as_ref().and_then(|it| it.renew_time.as_ref());
     let promised_by = lease.annotations().get(RELEASES_GATES);
     renewed.is_some_and(|it| now.duration_since(it.0).abs() < FRESH)

@@ -41,7 +41,7 @@ pub use self::election::{Election, Term};
 pub use self::error::Error;
 pub use self::events::Events;
 pub use self::features::FeatureProbe;
-pub use self::gatekeeper::{Gatekeeper, releases_gates};
+pub use self::gatekeeper::Gatekeeper;
 pub use self::home::Home;
 pub use self::index::Index;
 pub use self::index::state::MAX_LAG;

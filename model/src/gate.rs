@@ -12,6 +12,9 @@ use crate::pod::Pod;
 pub const GATE: &str = "mountguard.io/volume";
 /// The annotation that holds its [`Ticket`].
 pub const TICKET: &str = "mountguard.io/gated";
+/// The annotation of its Lease in which a leader that releases gated pods repeats its identity. One
+/// of an earlier release would keep it, but not put its own there.
+pub const RELEASES_GATES: &str = "mountguard.io/releases-gates";
 /// The reason of the condition and the Event that say what it waits for.
 pub const QUEUED_REASON: &str = "Queued";
 

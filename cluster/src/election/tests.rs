@@ -236,7 +236,7 @@ async fn neither_an_idle_leader_nor_a_clean_up_promises_to_release_gates() {
     let server = ApiServer::with([], 1);
     let promises = || {
         let lease = serde_json::from_value(server.list("leases").remove(0)).unwrap();
-        crate::releases_gates(&lease, jiff::Timestamp::now())
+        crate::gatekeeper::releases_gates(&lease, jiff::Timestamp::now())
     };
     let mut leader = election(&server, "a", Arc::default());
     for is_idle in [false, true, false] {
