@@ -93,8 +93,9 @@ fn attempt(space: &Space, command: &str) -> Result<(), String> {
     let line =
         command.split(" && ").map(|part| harmless(space, part)).collect::<Vec<_>>().join(" && ");
     let output = try_sh(&format!("export KUBE_EDITOR='{EDITOR}'; {line}"));
-    // Nothing deletes that pod here.
-    let has_waited = line.contains(" wait ") && output.stderr.contains("timed out");
+    // Nothing deletes that pod here. On a busy machine the time is up before kubectl has read it.
+    let has_waited =
+        line.contains(" wait ") && regex!("timed out|deadline exceeded").is_match(&output.stderr);
     let has_edited = !line.contains(" edit ") || output.stdout.contains("edited");
     if output.is_ok && has_edited || has_waited {
         return Ok(());
