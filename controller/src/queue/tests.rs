@@ -337,3 +337,21 @@ async fn a_forced_delete_in_a_gap_of_the_watch_still_gets_its_grace_period() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_deleted_in_its_release_holds_up_nobody() {
+    // Its release gets as far as its reservation.
+    let cancelled = waiter("cancelled", 3).label("locked", "yes");
+    let server = server("queue", &[cancelled.clone(), waiter("a", 2), waiter("b", 1)]);
+    lead(&server, async |_| {
+        pass(4).await;
+        assert_eq!(server.list("leases").len(), 2);
+        server.delete(&cancelled);
+        pass(3).await;
+        assert_eq!(gated_pods(&server), "b");
+        server.put(&stored(&server, "a").running_on("n1").phase("Succeeded"));
+        pass(1).await;
+        assert_eq!(gated_pods(&server), "");
+    })
+    .await;
+}
