@@ -54,8 +54,8 @@ impl Replica {
 }
 
 /// On each of 24 claims, the first pod is admitted and the second is not. So many at once make the
-/// API server open new connections.
-fn assert_guarded(space: &Space) {
+/// API server open new connections. Up to `idle` reviews may meet one that a replica closes.
+fn assert_guarded(space: &Space, idle: usize) {
     let claims: Vec<_> = (0..24).map(|_| lab::unique("data")).collect();
     space.create_at_once(&claims.iter().map(|name| claim(name)).collect::<Vec<_>>());
     let [first, second] = [(); 2].map(|()| {
@@ -68,7 +68,12 @@ fn assert_guarded(space: &Space) {
         .iter()
         .zip(&second)
         .partition(|(first, second)| is_unlucky(first) || is_unlucky(second));
-    assert!(unlucky.len() <= 2, "{unlucky:?}");
+    // A review that is sent on a connection as it is being closed is lost too.
+    let is_cut = |reply: &Reply| {
+        reply.message().ends_with("EOF") || reply.message().ends_with("reset by peer")
+    };
+    let cut = unlucky.iter().filter(|(first, second)| is_cut(first) || is_cut(second)).count();
+    assert!(unlucky.len() - cut.min(idle) <= 2, "{unlucky:?}");
     for (first, second) in others {
         assert!(first.is_ok() && first.warnings.is_empty(), "{first:?}");
         assert!(second.rejection().contains("ReadWriteOnce"));
@@ -86,7 +91,7 @@ fn one_that_is_cut_off_steps_aside_unless_all_are() {
 
     // The kubelet takes three probes to agree, and meanwhile reviews are sent back.
     sick.blackhole("add");
-    assert_guarded(&space);
+    assert_guarded(&space, 12);
     assert!(sick.returned("validate") > 0);
     assert_eq!([&sick, &well].map(|it| it.metric("stepped_aside")), [1, 0]);
 
@@ -97,7 +102,7 @@ fn one_that_is_cut_off_steps_aside_unless_all_are() {
         sick.metric("reviews_total") - returned.iter().sum::<u64>()
     };
     let before = answered();
-    assert_guarded(&space);
+    assert_guarded(&space, 0);
     assert_eq!(answered(), before);
 
     well.blackhole("add");
@@ -111,5 +116,5 @@ fn one_that_is_cut_off_steps_aside_unless_all_are() {
     until("both to be well", || {
         [&sick, &well].iter().all(|it| it.admin("/peerz") == "well" && it.is_in_service())
     });
-    assert_guarded(&space);
+    assert_guarded(&space, 0);
 }
