@@ -198,7 +198,7 @@ fn gated_pods_are_a_problem_only_with_no_leader_that_lifts_gates() {
         (with_a_controller(installed()), None),
         (half_seen, None),
         (led("a", "a", "11:59:00"), Some("has no leader")),
-        (led("old", "a", "11:59:58"), Some("an older release")),
+        (led("old", "a", "11:59:58"), Some("an older release, or one that cannot see the off switch")),
         (scaled_down, Some("has no replica that is ready")),
         (installed(), Some("is not installed")),
     ] {
