@@ -45,9 +45,8 @@ impl Home {
         written.map(drop)
     }
 
-    /// Fails if the Lease is no longer at this version.
-    pub(crate) async fn delete(&self, name: &str, version: Option<String>) -> Result<(), Error> {
-        let unchanged = Preconditions { resource_version: version, uid: None };
+    /// Fails if the Lease is no longer as it was read.
+    pub(crate) async fn delete(&self, name: &str, unchanged: Preconditions) -> Result<(), Error> {
         let options = DeleteParams::default().preconditions(unchanged);
         self.client.send(RESOURCE, self.leases.delete(name, &options)).await.map(drop)
     }

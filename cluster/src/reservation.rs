@@ -14,6 +14,7 @@ use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::ResourceExt;
+use kube::api::Preconditions;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
@@ -162,7 +163,9 @@ impl Leases {
     /// Fails, as it should, if the Lease has been renewed or another replica was first.
     async fn delete(&self, lease: Arc<Lease>) {
         let name = lease.name_any();
-        let chore = self.home.delete(&name, lease.resource_version());
+        let unchanged =
+            Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
+        let chore = self.home.delete(&name, unchanged);
         if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, chore).await
             && !matches!(error.code(), Some(404 | 409))
         {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::ResourceExt;
-use kube::api::ObjectMeta;
+use kube::api::{ObjectMeta, Preconditions};
 use mountguard_model::Name;
 use mountguard_policy::gate::Tenant;
 use serde::{Deserialize, Serialize};
@@ -118,7 +118,8 @@ impl Home {
 
     /// Fails if the Lease has changed since `tenancy` was read.
     pub async fn end_tenancy(&self, tenancy: &Tenancy) -> Result<(), Error> {
-        self.delete(&lease_name(&tenancy.claim), tenancy.version.clone()).await
+        let unchanged = Preconditions { resource_version: tenancy.version.clone(), uid: None };
+        self.delete(&lease_name(&tenancy.claim), unchanged).await
     }
 }
 
