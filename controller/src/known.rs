@@ -74,15 +74,11 @@ fn is_held_in_part(kind: Kind) -> bool {
 /// What finds a pod that holds its claims, where no lead of a diagnosis tells it from one that has ended.
 fn starts_on(object: &Object) -> Vec<Key> {
     match object {
-        Object::Pod(pod) if !(pod.has_mounted() || pod.has_our_gate() || has_ended(pod)) => {
+        Object::Pod(pod) if !(pod.has_mounted() || pod.has_our_gate() || pod.has_ended()) => {
             pod.claims().map(|(_, claim)| Key::of_holders(&claim)[0]).collect()
         }
         _ => Vec::new(),
     }
-}
-
-fn has_ended(pod: &Pod) -> bool {
-    pod.has_finished() || pod.has_stopped()
 }
 
 impl Cache for Known {
@@ -145,7 +141,7 @@ impl Cache for Known {
 
     fn remove_last(&mut self, object: &Object) {
         match object {
-            Object::Pod(pod) if has_ended(pod) => self.notice_end(pod),
+            Object::Pod(pod) if pod.has_ended() => self.notice_end(pod),
             Object::Pod(pod) if !pod.has_our_gate() => self.endings.record(pod, (self.clock)()),
             _ => {}
         }
@@ -233,7 +229,7 @@ impl Known {
             None => drop(self.sidecars.remove(id)),
         }
         self.update_lines(id, Some(pod));
-        if has_ended(pod) {
+        if pod.has_ended() {
             self.notice_end(pod);
         } else if pod.has_our_gate() && self.is_listed_as_holder(pod) {
             // No holder is gated again, so one of this name has gone unseen, as in a gap of the watch.

@@ -41,7 +41,7 @@ pub(crate) async fn from(
 
 fn is_marked(object: &Object) -> bool {
     match object {
-        Object::Pod(pod) => pod.is_marked_stuck() || pod.has_our_gate() && pod.holds_its_volumes(),
+        Object::Pod(pod) => pod.is_marked_stuck() || pod.is_waiting(),
         Object::Node(node) => node.has_sick_taint() || node.has_a_record(),
         _ => false,
     }
@@ -55,9 +55,7 @@ async fn clean(client: &Client, writer: &Writer, id: &ObjectRef) -> anyhow::Resu
         let target = Target::new(id.kind, object.metadata());
         let outcome = match &object {
             Object::Node(node) => clean_node(client, writer, node, target).await,
-            Object::Pod(pod) if pod.has_our_gate() && pod.holds_its_volumes() => {
-                release(client, writer, target).await
-            }
+            Object::Pod(pod) if pod.is_waiting() => release(client, writer, target).await,
             _ => writer.act(Act::Clear, id, client.remove_condition(&target, STUCK)).await,
         };
         if !matches!(outcome, Outcome::Done | Outcome::Outdated) {

@@ -84,7 +84,7 @@ pub(crate) fn examine(
             return found(clues);
         }
     }
-    if let Some(pod) = index.pod(id).filter(|pod| queue::is_waiting(pod)) {
+    if let Some(pod) = index.pod(id).filter(|pod| pod.is_waiting()) {
         if !is_named && queue::is_passing_through(&clues, pod) {
             return Diagnosis { is_too_young: true, ..Diagnosis::default() };
         }

@@ -23,13 +23,9 @@ use crate::strength::Strength;
 use crate::table::queue::QUEUED;
 use crate::words::{list, ordinal};
 
-pub(crate) fn is_waiting(pod: &Pod) -> bool {
-    pod.has_our_gate() && pod.holds_its_volumes()
-}
-
 /// Its first consumer is then on its way, and has an answer of its own.
 pub(crate) fn has_only_waiters(index: &Index, claim: &ObjectRef) -> bool {
-    index.users_of(claim).next().is_none() && index.gated_on(claim).any(is_waiting)
+    index.users_of(claim).next().is_none() && index.gated_on(claim).any(Pod::is_waiting)
 }
 
 /// Whether its release may be only a moment away, as for every pod on a free claim.

@@ -70,7 +70,7 @@ impl Scope {
                 let owners = pod.map(|pod| [pod.metadata.owner(), index.workload_of(pod)]);
                 let mut above = owners.into_iter().flatten().flatten().chain([index.top_of(id)]);
                 let mut awaited =
-                    pod.filter(|it| queue::is_waiting(it)).into_iter().flat_map(|it| it.claims());
+                    pod.filter(|it| it.is_waiting()).into_iter().flat_map(|it| it.claims());
                 return self.names(id)
                     || above.any(|owner| self.names(&owner))
                     || awaited.any(|(_, claim)| self.names(&claim));
@@ -169,7 +169,7 @@ fn fold_lines(
     subjects: &mut Vec<&ObjectRef>,
 ) -> HashMap<ObjectRef, Vec<ObjectRef>> {
     let unnamed = subjects.iter().filter(|id| !scope.names(id));
-    let waiting = unnamed.filter_map(|id| clues.index.pod(id)).filter(|it| queue::is_waiting(it));
+    let waiting = unnamed.filter_map(|id| clues.index.pod(id)).filter(|it| it.is_waiting());
     let mut groups = queue::groups(clues, waiting);
     groups.retain(|it| it.len() > 1);
     let followers: HashSet<_> = groups.iter().flat_map(|it| &it[1..]).collect();
@@ -265,7 +265,7 @@ impl Report {
         let is_asked = |(id, diagnosis): &(ObjectRef, Diagnosis)| match id.kind {
             Kind::Pod => diagnosis.timeline.is_some() || scope.names(id),
             // A claim's line is its answer.
-            _ if index.gated_on(id).any(queue::is_waiting) => false,
+            _ if index.gated_on(id).any(Pod::is_waiting) => false,
             kind => !kind.is_workload() && scope.names(id),
         };
         let too_young = fine.iter().filter(|(_, it)| it.is_too_young);

@@ -65,9 +65,14 @@ impl Pod {
         self.spec.scheduling_gates.iter().map(|it| &it.name).filter(|it| *it != GATE)
     }
 
+    /// Whether it is behind our gate, and is still meant to run.
+    pub fn is_waiting(&self) -> bool {
+        self.has_our_gate() && self.holds_its_volumes()
+    }
+
     /// Whether nothing but its turn keeps it from the scheduler.
     pub fn is_in_line(&self) -> bool {
-        self.has_our_gate() && self.foreign_gates().next().is_none() && self.holds_its_volumes()
+        self.is_waiting() && self.foreign_gates().next().is_none()
     }
 
     /// It stays on the pod after the gate has gone.

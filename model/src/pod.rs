@@ -260,6 +260,20 @@ impl Pod {
         }
     }
 
+    /// Whether it will run no more, though it may not have [stopped](Self::has_stopped) yet.
+    pub fn has_ended(&self) -> bool {
+        self.has_finished() || self.has_stopped()
+    }
+
+    /// Whether either of two pods of one namespace, which has these labels, must stay away from the other.
+    pub fn shuns(&self, other: &Self, namespace: &Labels) -> bool {
+        let home = &self.metadata.namespace;
+        [(self, other), (other, self)].into_iter().any(|(one, other)| {
+            let mut terms = one.spec.affinity.pod_anti_affinity.required.iter();
+            terms.any(|it| it.selects(home, &other.metadata.labels, (home, namespace)))
+        })
+    }
+
     /// Why it is being evicted or preempted, if it is.
     pub fn disruption(&self) -> Option<&Condition> {
         self.condition("DisruptionTarget").filter(|it| it.is_true())

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use mountguard_diagnosis::words::{collapse, shorten};
 use mountguard_diagnosis::{Conclusion, Confidence, Evidence, Fix};
 use mountguard_model::printable;
@@ -10,6 +11,7 @@ use mountguard_model::printable;
 const MAX_BYTES: usize = 960;
 /// A fix gives up its command before the evidence gets less than this.
 const MIN_EVIDENCE_BYTES: usize = 160;
+pub(crate) const MAX_NAMED: usize = 3;
 
 pub(crate) struct Words {
     summary: String,
@@ -64,6 +66,12 @@ fn fix(step: &Fix, room: usize) -> String {
 /// Anyone's text on one line, with nothing in it that a terminal would act on.
 pub(crate) fn plain(text: &str) -> String {
     printable(&collapse(text)).into_owned()
+}
+
+/// The first few of these, for an Event.
+pub(crate) fn some_of(mut names: impl Iterator<Item = String>) -> String {
+    let first = names.by_ref().take(MAX_NAMED).join(", ");
+    if names.next().is_some() { format!("{first} and others") } else { first }
 }
 
 /// `multi-attach` becomes `MultiAttach`.

@@ -20,7 +20,7 @@ pub(crate) struct Lines {
 impl Lines {
     /// With no pod, it is gone. Returns the claims whose lines have changed.
     pub(super) fn apply(&mut self, id: &ObjectRef, pod: Option<&Pod>) -> Vec<ObjectRef> {
-        let pod = pod.filter(|it| it.has_our_gate() && it.holds_its_volumes());
+        let pod = pod.filter(|it| it.is_waiting());
         let new = pod.filter(|it| it.is_in_line()).map(|it| Arc::new(Waiter::of(it)));
         if pod.is_some() && self.gated.get(id) == Some(&new) {
             return Vec::new();

@@ -6,18 +6,12 @@ use mountguard_model::{ObjectRef, Text};
 use mountguard_policy::gate::{Facts, Holding, Obstacle, Release, Wait};
 
 use super::situation::Situation;
-use crate::explain::words::plain;
+use crate::explain::words::{MAX_NAMED, plain, some_of};
 
-const MAX_NAMED: usize = 3;
 const MAX_NAME_BYTES: usize = 253;
 
 fn pvc(name: &str) -> String {
     format!("pvc/{}", shorten(&plain(name), MAX_NAME_BYTES))
-}
-
-fn some_of(mut names: impl Iterator<Item = String>) -> String {
-    let first = names.by_ref().take(MAX_NAMED).join(", ");
-    if names.next().is_some() { format!("{first} and others") } else { first }
 }
 
 pub(super) fn released(release: &Release, facts: &Facts) -> String {

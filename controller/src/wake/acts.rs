@@ -1,6 +1,5 @@
 //! The writes to a workload's status, and their Events.
 
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use mountguard_cluster::{NewCondition, Notice, Target};
 use mountguard_diagnosis::Refusal;
@@ -10,21 +9,19 @@ use mountguard_policy::turn::{Claimant, Try};
 
 use super::queue::{Queue, claim_of};
 use crate::context::Context;
+use crate::explain::words::some_of;
 use crate::metrics::{Act, Outcome};
 
 const MAX_CHORES_PER_ROUND: usize = 16;
-const MAX_CLAIMS_NAMED: usize = 3;
 /// A pod that restarts beside a companion is back sooner.
 const DISPLACED_AFTER: SignedDuration = SignedDuration::from_secs(3);
 
 /// Says whether it did.
 pub(super) async fn wake(context: &Context, claimant: &Claimant<'_>, due: Try) -> bool {
     let (workload, now) = (claimant.workload, context.now());
-    let mut claims = claimant.claims().map(|it| format!("pvc/{it}"));
-    let named = claims.by_ref().take(MAX_CLAIMS_NAMED).join(", ");
-    let more = claims.next().map_or("", |_| " and others");
+    let named = some_of(claimant.claims().map(|it| format!("pvc/{it}")));
     let message = format!(
-        "mountguard had {} try again ({due}). At that time no pod used or had reserved {named}{more}, and no other workload came first.",
+        "mountguard had {} try again ({due}). At that time no pod used or had reserved {named}, and no other workload came first.",
         workload.id()
     );
     let condition = condition(WOKEN, due.to_string(), message, now);

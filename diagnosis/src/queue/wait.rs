@@ -164,7 +164,7 @@ fn is_kept_by_a_rollout(index: &Index, pod: &Pod, holder: &Pod) -> bool {
 /// Why a pin to the holder's node would strand the pod.
 fn obstacle(index: &Index, pod: &Pod, holder: &Pod) -> Option<String> {
     let (spec, name) = (&pod.spec, holder.node()?);
-    if shuns(pod, holder) || shuns(holder, pod) {
+    if pod.shuns(holder, &Labels::default()) {
         return Some(format!("a required podAntiAffinity keeps it apart from {}", holder.id()));
     }
     let node = index.node(name)?;
@@ -189,12 +189,6 @@ fn obstacle(index: &Index, pod: &Pod, holder: &Pod) -> Option<String> {
         format!("has the taint {}, which the pod does not tolerate", taint?.key)
     };
     Some(format!("node/{name} {why}"))
-}
-
-fn shuns(one: &Pod, other: &Pod) -> bool {
-    let (home, mut terms) =
-        (&one.metadata.namespace, one.spec.affinity.pod_anti_affinity.required.iter());
-    terms.any(|it| it.selects(home, &other.metadata.labels, (home, &Labels::default())))
 }
 
 /// A pod cannot join the holders of two claims on two nodes.

@@ -34,12 +34,7 @@ impl Seat<'_> {
 
     /// Whether either must stay away from the other.
     pub(super) fn shuns(&self, other: &Pod) -> bool {
-        let home = &self.pod.metadata.namespace;
-        let namespace = (home.as_str(), self.view.namespace_labels(home));
-        [(self.pod, other), (other, self.pod)].into_iter().any(|(one, other)| {
-            let mut terms = one.spec.affinity.pod_anti_affinity.required.iter();
-            terms.any(|it| it.selects(home, &other.metadata.labels, namespace))
-        })
+        self.pod.shuns(other, self.view.namespace_labels(&self.pod.metadata.namespace))
     }
 
     /// Whether the scheduler might well choose this node by itself. Among the nodes that we have

@@ -68,7 +68,7 @@ impl From<&Consumer> for Tenant {
 
 impl User {
     pub fn of(pod: &Pod) -> Self {
-        let stay = if pod.has_stopped() || pod.has_finished() {
+        let stay = if pod.has_ended() {
             Stay::after(pod, pod.last_change().unwrap_or_default())
         } else if pod.has_our_gate() {
             Stay::Gated
