@@ -20,7 +20,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use mountguard_cluster::Sidecar;
 use mountguard_diagnosis::{Index, Lead, essentials, raises_suspicion};
-use mountguard_model::{Cache, Event, Kind, Kubelet, Name, Node, Object, ObjectRef, Pod, Text};
+use mountguard_model::{Cache, Event, Kind, Kubelet, Name, Node, Object, ObjectRef, Pod};
 
 use self::census::Census;
 pub(crate) use self::census::Reach;
@@ -52,8 +52,6 @@ pub(crate) struct Known {
     pub crowds: Crowds,
     pub lines: Lines,
     pub endings: Endings,
-    /// The CSI drivers that have no attach step.
-    pub unattached: HashSet<Text>,
     /// By their pods.
     pub sidecars: HashMap<ObjectRef, Sidecar>,
     pub clock: fn() -> Timestamp,
@@ -115,9 +113,6 @@ impl Cache for Known {
             }
             Object::Node(node) => self.notice_silence(node),
             Object::Pod(pod) => self.notice_pod(&id, pod),
-            Object::CsiDriver(it) if it.spec.attach_required == Some(false) => {
-                self.unattached.insert(id.name.clone());
-            }
             _ => {}
         }
         let leads: Box<[Key]> =
@@ -149,10 +144,8 @@ impl Cache for Known {
     }
 
     fn remove(&mut self, id: &ObjectRef) {
-        match id.kind {
-            Kind::Pod => self.update_lines(id, None),
-            Kind::CSIDriver => drop(self.unattached.remove(&id.name)),
-            _ => {}
+        if id.kind == Kind::Pod {
+            self.update_lines(id, None);
         }
         if id.kind == Kind::Event {
             let subject = self.notices.remove(id).or_else(|| self.index.subject_of(id).cloned());
@@ -190,7 +183,7 @@ impl Known {
         let mut index = Index::live();
         index.mark_listed(Kind::VolumeSnapshot);
         let (suspects, notices, sidecars, census, crowds) = Default::default();
-        let (lines, endings, unattached, directory, wants, unreadable) = Default::default();
+        let (lines, endings, directory, wants, unreadable) = Default::default();
         let clock = Timestamp::now;
         Self {
             index,
@@ -200,7 +193,6 @@ impl Known {
             crowds,
             lines,
             endings,
-            unattached,
             sidecars,
             clock,
             directory,

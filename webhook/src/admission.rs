@@ -88,7 +88,7 @@ impl Admission {
             Features { selinux_mount: false }
         };
         let mut mutation = ownership::mutate(pod, &excerpt.cluster, settings, features);
-        let awaited = |excerpt: &Excerpt| gate::awaited(pod, &excerpt.cluster, settings);
+        let awaited = |excerpt: &Excerpt| gate::awaited(&consumer, &excerpt.cluster, settings);
         if !awaited(&excerpt).is_empty() && Box::pin(self.context.gatekeeper.is_there(now)).await {
             // Another name for its disk may yet rule that out.
             excerpt.add_rivals();

@@ -23,7 +23,7 @@ pub(super) struct Gated {
 impl Gated {
     /// One that has the gate keeps it, whatever these settings say.
     pub(super) fn of(pod: &Pod, cluster: &ClusterView, settings: &Settings) -> Option<Self> {
-        let mut claims = gate::awaited(pod, cluster, settings);
+        let mut claims = gate::awaited(&Consumer::new(pod), cluster, settings);
         if claims.is_empty() {
             claims = pod.awaited_claims();
         }

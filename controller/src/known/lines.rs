@@ -47,7 +47,8 @@ impl Lines {
 
     fn join(&mut self, claim: &ObjectRef, waiter: Arc<Waiter>) {
         if !self.by_claim.contains_key(claim) {
-            self.reopen(claim.clone());
+            self.opened.insert(claim.clone());
+            self.news.notify_one();
         }
         self.by_claim.entry(claim.clone()).or_default().join(waiter);
     }
@@ -72,11 +73,6 @@ impl Lines {
 
     pub(crate) fn gated(&self) -> impl Iterator<Item = &ObjectRef> {
         self.gated.keys()
-    }
-
-    pub(crate) fn reopen(&mut self, claim: ObjectRef) {
-        self.opened.insert(claim);
-        self.news.notify_one();
     }
 
     /// For a new leader.

@@ -84,6 +84,11 @@ impl Index {
         Some((name, csi.map(|it| &it.volume_handle)))
     }
 
+    /// As Kubernetes takes it, a driver has an attach step unless its `CSIDriver` says otherwise.
+    pub fn has_attach_step(&self, driver: &str) -> bool {
+        self.drivers.get(driver).is_none_or(|it| it.spec.attach_required != Some(false))
+    }
+
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.get(name).map(Box::as_ref)
     }

@@ -17,11 +17,14 @@ use crate::view::ClusterView;
 ///
 /// A pod that waits for one claim waits for all that are guarded, since a verdict on the others
 /// would be out of date by its turn.
-pub fn awaited(pod: &Pod, cluster: &ClusterView, settings: &Settings) -> BTreeMap<Text, Sharing> {
-    let pod = Consumer::new(pod);
-    let mut volumes = GuardedVolume::all(&pod, cluster, settings, &mut Vec::new());
+pub fn awaited(
+    pod: &Consumer,
+    cluster: &ClusterView,
+    settings: &Settings,
+) -> BTreeMap<Text, Sharing> {
+    let mut volumes = GuardedVolume::all(pod, cluster, settings, &mut Vec::new());
     volumes.retain(|it| it.is_enforced() && !pod.ephemeral.contains(it.source));
-    let can_wait = |it: &GuardedVolume| it.why_no_wait(&pod, cluster).is_none();
+    let can_wait = |it: &GuardedVolume| it.why_no_wait(pod, cluster).is_none();
     if !volumes.iter().any(|it| it.mode.gates()) || !volumes.iter().all(can_wait) {
         return BTreeMap::new();
     }

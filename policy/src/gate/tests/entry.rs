@@ -51,7 +51,7 @@ fn which_pods_wait_and_for_what() {
         ("an inline disk as well -> ", vec![under("queue")], inline),
         ("a disk with two volumes -> ", [&[under("queue")][..], &twin()].concat(), pod("new")),
     ] {
-        let claims = awaited(&newcomer.parse(), &cluster(&objects), &Settings::default());
+        let claims = awaited(&consumer(&newcomer), &cluster(&objects), &Settings::default());
         let claims = claims.iter().map(|(claim, how)| format!("{claim}={how}")).join(" ");
         assert_eq!(Some(&*claims), row.rsplit(" -> ").next(), "{row}");
     }
@@ -65,7 +65,8 @@ fn the_patch_fits_any_pod_and_a_second_pass_adds_no_second_gate() {
         for _ in 0..2 {
             let (parsed, mut mutation) = (pod.parse::<Pod>(), Mutation::default());
             mutation.annotate(&parsed, "mountguard.io/earlier", "kept".into());
-            let claims = awaited(&parsed, &cluster(&[under("queue")]), &Settings::default());
+            let claims =
+                awaited(&consumer(&pod), &cluster(&[under("queue")]), &Settings::default());
             close(&parsed, claims, NOW, &mut mutation);
             json_patch::patch(&mut pod.0, &mutation.patch).unwrap();
             let patched: Pod = pod.parse();
