@@ -134,7 +134,8 @@ impl<'a> Inquiry<'a> {
             }
         }
         let driver = volume.as_ref().and_then(|it| it.spec.csi.as_ref()).map(|it| &it.driver);
-        let attaches = driver.is_some_and(|it| known.read().cache.index.has_attach_step(it));
+        let attaches =
+            driver.is_some_and(|it| known.read().cache.index.attaches(it) != Some(false));
         Ok(Claim { object: Some(*claim), volume, attaches, attached_to, ..Claim::default() })
     }
 

@@ -84,11 +84,6 @@ impl Index {
         Some((name, csi.map(|it| &it.volume_handle)))
     }
 
-    /// As Kubernetes takes it, a driver has an attach step unless its `CSIDriver` says otherwise.
-    pub fn has_attach_step(&self, driver: &str) -> bool {
-        self.drivers.get(driver).is_none_or(|it| it.spec.attach_required != Some(false))
-    }
-
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.get(name).map(Box::as_ref)
     }
@@ -168,7 +163,7 @@ impl Index {
     }
 
     /// Whether the driver has an attach step, if that can be known.
-    pub(crate) fn attaches(&self, driver: &str) -> Option<bool> {
+    pub fn attaches(&self, driver: &str) -> Option<bool> {
         match self.drivers.get(driver) {
             Some(driver) => Some(driver.spec.attach_required.unwrap_or(true)),
             None => (self.is_live && self.listed.contains(&Kind::CSIDriver)).then_some(true),
