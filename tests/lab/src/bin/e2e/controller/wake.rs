@@ -47,9 +47,13 @@ fn add_waiter(space: &Space, kind: &str, name: &str, pod: Object) {
     space.create(&workload(kind, name, pod.spec(json!({"serviceAccountName": name}))));
     // This takes the controller long enough to have seen the holder.
     until(&format!("{name} to be told"), || !events(space, "VolumeStuck", name).is_empty());
+    delete_account(space, name);
+}
+
+fn delete_account(space: &Space, name: &str) {
     api::delete("ServiceAccount", &space.name, name).ok();
     // The API server looks accounts up in a cache.
-    let probe = self::pod("probe").spec(json!({"serviceAccountName": name}));
+    let probe = pod("probe").spec(json!({"serviceAccountName": name}));
     until("its account to be missed", || !space.dry_run(&probe).is_ok());
 }
 
@@ -175,7 +179,13 @@ fn a_displaced_database_goes_before_an_older_waiter() {
     space.event("Displaced", "pod/stray");
     assert_eq!(mark(space, "StatefulSet", "db", DISPLACED), Some(json!("ClaimTaken")));
 
-    api::delete("ServiceAccount", &space.name, "db").ok();
+    delete_account(space, "db");
+    // Our mark made it try, and that try may be past the check of its account. A later one ends it.
+    space.patch("StatefulSet", "db", &json!({"spec": {"revisionHistoryLimit": 9}}));
+    until("db to try without its account", || {
+        let db = space.get("StatefulSet", "db");
+        db["status"]["observedGeneration"] == db["metadata"]["generation"]
+    });
     space.stop("stray");
     space.event("Woken", "statefulset/db");
     assert_eq!(events(space, "Woken", "older"), [Value::Null; 0]);
