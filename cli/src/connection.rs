@@ -93,7 +93,9 @@ impl Connection {
             Error::Unreachable(cause) => bail!("could not reach {server}: {cause}"),
             Error::TimedOut(limit) => bail!("{server} gave no answer within {limit:?}"),
             Error::TooManyPages(_) => bail!("{error}. Choose a namespace with -n"),
-            Error::Unreadable(_) | Error::UnreadableObject { .. } => bail!("{error}"),
+            Error::Unreadable(_) | Error::UnreadableObject { .. } | Error::Stirred(_) => {
+                bail!("{error}")
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 #[cfg(feature = "sidecar")]
 use kube::client::UpgradeConnectionError::ProtocolSwitch;
-use mountguard_model::Name;
+use mountguard_model::{Name, Text};
 
 /// No list has more pages than this.
 pub(crate) const MAX_PAGES: usize = 1000;
@@ -23,6 +23,8 @@ pub enum Error {
     UnreadableObject { resource: &'static str, name: Name, cause: serde_json::Error },
     #[error("there are over {MAX_PAGES} pages of {0}")]
     TooManyPages(&'static str),
+    #[error("node/{0} has changed, or has given a sign of life, since it was read")]
+    Stirred(Text),
 }
 
 impl From<kube::Error> for Error {
@@ -49,6 +51,11 @@ impl Error {
 
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused { code, .. } = self { Some(*code) } else { None }
+    }
+
+    /// Whether what a write rested on has changed, so that nothing was written.
+    pub fn is_outdated(&self) -> bool {
+        matches!(self, Self::Stirred(_) | Self::Refused { code: 404 | 409, .. })
     }
 }
 

@@ -32,17 +32,31 @@ impl Client {
         self.advance(node, Part::Status, patch).await
     }
 
-    /// A patch replaces the whole list, so the others' taints are read and sent back as they came,
-    /// with any fields that the model lacks.
     pub async fn set_sick_taint(&self, node: &mut Target, is_on: bool) -> Result<(), Error> {
+        let taints = self.taints_with(node, &Taint::sick(), is_on).await?;
+        self.advance(node, Part::Whole, json!({"spec": {"taints": taints}})).await
+    }
+
+    /// The node's taints, with ours on or off.
+    pub(crate) async fn taints_with(
+        &self,
+        node: &Target,
+        Taint { key, effect, .. }: &Taint,
+        is_on: bool,
+    ) -> Result<Vec<Value>, Error> {
+        let mut taints = self.stored_list(node, "/spec/taints").await?;
+        taints.retain(|it| it["key"] != **key);
+        taints.extend(is_on.then(|| json!({"key": key, "effect": effect})));
+        Ok(taints)
+    }
+
+    /// A patch replaces such a list whole, so the others' entries are read and sent back as they
+    /// came, with all that the model lacks.
+    pub(crate) async fn stored_list(&self, node: &Target, at: &str) -> Result<Vec<Value>, Error> {
         let request = node.collection().get(&node.id.name, &GetParams::default());
         let request = request.map_err(kube::Error::BuildRequest)?;
         let stored = self.read("nodes", || self.kube.request_text(request.clone())).await?;
         let stored: Value = serde_json::from_str(&stored)?;
-        let Taint { key, effect, .. } = Taint::sick();
-        let all = stored["spec"]["taints"].as_array().into_iter().flatten();
-        let ours = is_on.then(|| json!({"key": key, "effect": effect}));
-        let taints: Vec<_> = all.filter(|it| it["key"] != *key).chain(&ours).collect();
-        self.advance(node, Part::Whole, json!({"spec": {"taints": taints}})).await
+        Ok(stored.pointer(at).and_then(Value::as_array).cloned().unwrap_or_default())
     }
 }

@@ -50,7 +50,7 @@ impl Writer {
         let answer = answer.unwrap_or(Err(Error::TimedOut(WRITE_TIMEOUT)));
         let outcome = match &answer {
             Ok(()) => Outcome::Done,
-            Err(error) if matches!(error.code(), Some(404 | 409)) => Outcome::Outdated,
+            Err(error) if error.is_outdated() => Outcome::Outdated,
             // A namespace that is being deleted takes no new Event.
             Err(Error::Refused { message, .. }) if message.contains("is being terminated") => {
                 Outcome::Outdated

@@ -7,6 +7,7 @@
 mod container;
 mod destructive;
 mod event;
+mod failover;
 mod fields;
 mod gate;
 mod install;
@@ -29,6 +30,7 @@ mod workload;
 pub use self::container::*;
 pub use self::destructive::*;
 pub use self::event::*;
+pub use self::failover::*;
 pub use self::fields::{Text, Time};
 pub use self::gate::*;
 pub use self::install::*;

@@ -1,15 +1,19 @@
 //! Nodes.
 
-use crate::fields::{Text, fields};
+use crate::fields::{Text, Time, fields};
 use crate::install::{MOVED, PROBATION, SICK, SICK_TAINT};
 use crate::meta::{Condition, ObjectMeta};
 use crate::storage::CsiSource;
 
+/// What stands before a CSI volume's name in `volumesInUse`.
+pub const CSI_IN_USE: &str = "kubernetes.io/csi/";
+
 fields! {
     Node { metadata: ObjectMeta, spec: NodeSpec, status: NodeStatus }
     NodeSpec { #[serde(rename = "providerID")] provider_id: Text, unschedulable: bool, taints: Vec<Taint> }
-    NodeStatus { conditions: Vec<Condition>, volumes_in_use: VolumesInUse }
-    Taint { key: Text, value: Text, effect: Text }
+    NodeStatus { conditions: Vec<Condition>, volumes_in_use: VolumesInUse, node_info: NodeInfo }
+    NodeInfo { #[serde(rename = "bootID")] boot_id: Text }
+    Taint { key: Text, value: Text, effect: Text, time_added: Time }
     Toleration { key: Text, operator: Text, value: Text, effect: Text }
 }
 
@@ -20,7 +24,7 @@ pub struct VolumesInUse(Box<str>);
 
 impl From<Vec<Text>> for VolumesInUse {
     fn from(all: Vec<Text>) -> Self {
-        let names = all.iter().filter_map(|it| it.strip_prefix("kubernetes.io/csi/"));
+        let names = all.iter().filter_map(|it| it.strip_prefix(CSI_IN_USE));
         Self(names.collect::<Vec<_>>().join("\n").into())
     }
 }
@@ -28,7 +32,16 @@ impl From<Vec<Text>> for VolumesInUse {
 impl Taint {
     /// The one that we put on a sick node.
     pub fn sick() -> Self {
-        Self { key: SICK_TAINT.into(), value: Text::default(), effect: "NoSchedule".into() }
+        Self::no_schedule(SICK_TAINT)
+    }
+
+    pub(crate) fn no_schedule(key: &str) -> Self {
+        Self { key: key.into(), effect: "NoSchedule".into(), ..Self::default() }
+    }
+
+    /// Whether the same tolerations cover both.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.key, &self.value, &self.effect) == (&other.key, &other.value, &other.effect)
     }
 
     /// Whether it keeps away a pod with these tolerations.
@@ -74,7 +87,11 @@ impl Node {
     }
 
     pub fn has_sick_taint(&self) -> bool {
-        self.spec.taints.iter().any(|it| it.key == SICK_TAINT)
+        self.has_taint(SICK_TAINT)
+    }
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.spec.taints.iter().any(|it| it.key == key)
     }
 
     pub fn kubelet(&self) -> Kubelet {
@@ -87,8 +104,12 @@ impl Node {
 
     /// Whether its kubelet has this volume mounted, or is about to. It lists only those that attach.
     pub fn uses(&self, CsiSource { driver, volume_handle, .. }: &CsiSource) -> bool {
-        let mut all = self.status.volumes_in_use.0.lines();
-        all.any(|it| it.split_once('^') == Some((driver, volume_handle)))
+        self.volumes_in_use().any(|it| it.split_once('^') == Some((driver, volume_handle)))
+    }
+
+    /// Each as `DRIVER^HANDLE`.
+    pub fn volumes_in_use(&self) -> impl Iterator<Item = &str> {
+        self.status.volumes_in_use.0.lines()
     }
 
     /// Its Ready condition, if that does not hold.

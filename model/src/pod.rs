@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::container::{Container, ContainerStatus, DriverContainer, SecurityContext, Waiting};
+use crate::failover::{FAILOVER_CONDITION, FAILOVER_REASON};
 use crate::fields::{Text, fields};
 use crate::install::STUCK;
 use crate::kind::{Kind, ObjectRef};
@@ -213,7 +214,11 @@ impl Pod {
 
     /// When its conditions last changed. For a pod that has stopped, that is when it did.
     pub fn last_change(&self) -> Option<Timestamp> {
-        let others = self.status.conditions.iter().filter(|it| it.r#type != STUCK);
+        let others = self
+            .status
+            .conditions
+            .iter()
+            .filter(|it| !matches!(&*it.r#type, STUCK | FAILOVER_CONDITION));
         others.filter_map(|it| it.last_transition_time.get()).max()
     }
 
@@ -253,7 +258,9 @@ impl Pod {
     /// that, and not whoever marks the pods of a lost node Failed.
     pub fn has_stopped(&self) -> bool {
         let runs = self.container_statuses().any(|it| it.state.running.is_some());
-        let is_written_off = self.disruption().is_some_and(|it| it.reason == "DeletionByPodGC");
+        let is_written_off = self
+            .disruption()
+            .is_some_and(|it| matches!(&*it.reason, "DeletionByPodGC" | FAILOVER_REASON));
         match self.node() {
             Some(_) => self.has_finished() && !runs && !is_written_off,
             None => !self.holds_its_volumes(),

@@ -27,7 +27,8 @@ fn accepts(selector: &NodeSelector, node: &Node) -> bool {
 pub(super) fn stranding(node: &Node, usable: &[&Node], reaches: &[&Reach]) -> Option<Hindrance> {
     // One with a taint that this one lacks may turn away the pods that this one takes.
     let is_as_open = |other: &&&Node| {
-        other.spec.taints.iter().all(|it| !it.repels(&[]) || node.spec.taints.contains(it))
+        let is_shared = |taint| node.spec.taints.iter().any(|it| it.is_like(taint));
+        other.spec.taints.iter().all(|it| !it.repels(&[]) || is_shared(it))
     };
     let others = || usable.iter().filter(is_as_open);
     let own: Vec<_> = reaches.iter().filter(|it| accepts(&it.nodes, node)).collect();

@@ -1,0 +1,117 @@
+//! The writes of a failover.
+
+use jiff::Timestamp;
+use kube::api::{DeleteParams, Preconditions};
+use mountguard_model::{
+    CSI_IN_USE, FAILED_OVER, FAILOVER_REASON, Kind, POWERED_OFF, Taint, Text, Versioned,
+};
+use mountguard_policy::failover::{Step, Vitals};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::error::Error;
+use crate::write::{NewCondition, Part, Target};
+
+/// The node as a plan found it, and as the steps so far have left it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Footing {
+    name: Text,
+    node: Option<Target>,
+    renewed: Option<Timestamp>,
+}
+
+impl Footing {
+    pub fn of(Vitals { name, node, renewed }: &Vitals) -> Self {
+        let node = node.as_ref().map(|it| Target::new(Kind::Node, &it.metadata));
+        Self { name: name.clone(), node, renewed: *renewed }
+    }
+}
+
+impl Client {
+    /// One write, unless anyone else has touched the node or its Lease since the plan was made.
+    pub async fn take_step(
+        &self,
+        footing: &mut Footing,
+        step: &Step,
+        now: Timestamp,
+    ) -> Result<(), Error> {
+        let stirred = Error::Stirred(footing.name.clone());
+        if Footing::of(&self.vitals(&footing.name).await?) != *footing {
+            return Err(stirred);
+        }
+        match (step, &mut footing.node) {
+            (Step::Vouch { life, .. }, Some(node)) => {
+                let word = serde_json::to_string(&Versioned::from(life))?;
+                let patch = json!({"metadata": {"annotations": {POWERED_OFF: word}}});
+                self.advance(node, Part::Whole, patch).await
+            }
+            (Step::Quarantine { record, .. }, Some(node)) => {
+                let record = serde_json::to_string(&Versioned::from(record))?;
+                self.set_failover_marks(node, true, json!({FAILED_OVER: record})).await
+            }
+            (Step::Free { volumes, .. }, Some(node)) => {
+                let is_freed = |it: &Value| {
+                    let name = it.as_str().and_then(|it| it.strip_prefix(CSI_IN_USE));
+                    name.is_some_and(|it| volumes.contains(it))
+                };
+                let mut in_use = self.stored_list(node, "/status/volumesInUse").await?;
+                in_use.retain(|it| !is_freed(it));
+                self.advance(node, Part::Status, json!({"status": {"volumesInUse": in_use}})).await
+            }
+            (Step::Fail { pod, grounds, .. }, _) => {
+                // With this condition a Job's failure policy can tell that the pod was not at fault.
+                let disruption = NewCondition {
+                    r#type: "DisruptionTarget",
+                    status: true,
+                    reason: FAILOVER_REASON.into(),
+                    message: format!(
+                        "mountguard has taken it from node/{}: {grounds}.",
+                        footing.name
+                    ),
+                    last_transition_time: now,
+                };
+                let patch = json!({"status": {"phase": "Failed", "conditions": [disruption]}});
+                self.patch(&Target::new(Kind::Pod, pod), Part::Status, patch).await.map(drop)
+            }
+            // Failed is final, so no version matters. Its controller may delete it before we do.
+            (Step::Delete { pod, .. }, _) => {
+                let pod = Target::new(Kind::Pod, pod);
+                self.remove(&pod, None).await.or_else(|it| it.is_outdated().then_some(()).ok_or(it))
+            }
+            (Step::Detach { attachment, .. }, _) => {
+                let attachment = Target::new(Kind::VolumeAttachment, attachment);
+                self.remove(&attachment, Some(&attachment.version)).await
+            }
+            (Step::Readmit { .. }, Some(node)) => self.readmit(node).await,
+            (_, None) => Err(stirred),
+        }
+    }
+
+    /// Takes all marks of a failover off a node, whatever its state.
+    pub async fn readmit(&self, node: &mut Target) -> Result<(), Error> {
+        self.set_failover_marks(node, false, json!({FAILED_OVER: null, POWERED_OFF: null})).await
+    }
+
+    async fn set_failover_marks(
+        &self,
+        node: &mut Target,
+        is_tainted: bool,
+        annotations: Value,
+    ) -> Result<(), Error> {
+        let taints = self.taints_with(node, &Taint::failed_over(), is_tainted).await?;
+        let patch = json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints}});
+        self.advance(node, Part::Whole, patch).await
+    }
+
+    /// With no grace period. Finalizers stay.
+    async fn remove(&self, target: &Target, version: Option<&str>) -> Result<(), Error> {
+        let unchanged = Preconditions {
+            uid: Some(target.uid.to_string()),
+            resource_version: version.map(String::from),
+        };
+        let options = DeleteParams::default().grace_period(0).preconditions(unchanged);
+        let request = target.collection().delete(&target.id.name, &options);
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        self.send(target.id.kind.plural(), self.kube.request_text(request)).await.map(drop)
+    }
+}

@@ -1,0 +1,73 @@
+//! What is to be done about one node. Only the decision can make a step.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use itertools::Itertools;
+use mountguard_model::{FAILED_OVER, Life, ObjectMeta, ObjectRef, Quarantine, Text};
+
+use super::hindrance::Hindrance;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// In order. None may be taken unless all before it have been.
+    pub steps: Vec<Step>,
+    /// The pods that leave the node, or get a volume from it.
+    pub rescued: BTreeMap<ObjectRef, Grounds>,
+    /// The pods that do not. A node that is back is here while it must keep our taint.
+    pub withheld: BTreeMap<ObjectRef, Hindrance>,
+}
+
+/// Why it is safe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+pub enum Grounds {
+    #[strum(to_string = "a person has said that the machine is off")]
+    Word,
+    #[strum(to_string = "the cloud has said that the machine is off")]
+    Shutdown,
+    #[strum(to_string = "the node has stayed unreachable, and a detach fences the volumes")]
+    Fenced,
+    #[strum(to_string = "the Node has been deleted, and a detach fences the volumes")]
+    Deleted,
+    #[strum(to_string = "an earlier failover has marked the pod Failed")]
+    Begun,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// Stores a person's word.
+    #[non_exhaustive]
+    Vouch { life: Life },
+    #[non_exhaustive]
+    Quarantine { record: Quarantine, grounds: Grounds },
+    /// Each volume as `DRIVER^HANDLE`.
+    #[non_exhaustive]
+    Free { volumes: BTreeSet<Text>, grounds: Grounds },
+    #[non_exhaustive]
+    Fail { pod: ObjectMeta, grounds: Grounds },
+    #[non_exhaustive]
+    Delete { pod: ObjectMeta },
+    #[non_exhaustive]
+    Detach { attachment: ObjectMeta, volume: Text, grounds: Grounds },
+    /// Takes all marks of a failover off a node that is back.
+    #[non_exhaustive]
+    Readmit {},
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Vouch { .. } => f.write_str("Record on the node that its machine is off"),
+            Self::Quarantine { .. } => write!(f, "Taint the node {FAILED_OVER}:NoSchedule"),
+            Self::Free { volumes, .. } => {
+                write!(f, "Take {} out of the node's volumesInUse", volumes.iter().format(", "))
+            }
+            Self::Fail { pod, .. } => write!(f, "Mark the pod {} Failed", pod.full_name()),
+            Self::Delete { pod } => write!(f, "Delete the pod {} by force", pod.full_name()),
+            Self::Detach { attachment, volume, .. } => {
+                write!(f, "Delete volumeattachment/{}, of pv/{volume}", attachment.name)
+            }
+            Self::Readmit {} => write!(f, "Lift the taint {FAILED_OVER}, and its annotations"),
+        }
+    }
+}
