@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::cable::Cable;
 use crate::ext4;
 use crate::fault::Fault;
 
@@ -113,6 +114,22 @@ impl Cloud {
         let volumes = self.volumes()?;
         let device = volumes.iter().filter(|volume| volume.claim == claim).find_map(Volume::device);
         ext4::raise_error(device.ok_or(ErrorKind::NotFound)?)
+    }
+
+    /// Lets no write of this node reach a disk while `end` runs. If that ends all of the node's
+    /// mounts, what was not flushed is lost, as in a power cut.
+    pub fn without_disks(&self, node: &str, end: impl FnOnce()) -> io::Result<()> {
+        let mut cables = Vec::new();
+        for volume in self.volumes()? {
+            if let Some(Attachment { node: host, device: Some(device), .. }) = &volume.attachment
+                && host == node
+            {
+                cables.extend(Cable::between(device, &self.disk(&volume.id))?);
+            }
+        }
+        cables.iter().try_for_each(Cable::pull)?;
+        end();
+        cables.iter().try_for_each(Cable::plug_in)
     }
 
     /// The claim's own, or else its node's. The driver's controller is on no node.

@@ -4,6 +4,7 @@ use clap::ValueEnum;
 use sha2::{Digest, Sha256};
 use tonic::{Request, Response, Status};
 
+use crate::cable::Cable;
 use crate::cloud::{Attachment, Naming, Volume};
 use crate::csi::controller_server::Controller;
 use crate::csi::{
@@ -103,6 +104,13 @@ impl Controller for Plugin {
             if let Some(attachment) =
                 volume.attachment.take_if(|attachment| attachment.node == node_id)
             {
+                if let Some(device) = &attachment.device {
+                    // Linux would keep the device for as long as the node has it mounted.
+                    Cable::between(device, &plugin.cloud.disk(&volume_id))?
+                        .as_ref()
+                        .map(Cable::pull)
+                        .transpose()?;
+                }
                 // Saved first: a retry must never detach a device that has since gone to someone else.
                 plugin.cloud.save(&volume)?;
                 attachment.device.as_deref().map(disk::detach).transpose()?;

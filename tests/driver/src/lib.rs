@@ -4,6 +4,7 @@
 //! device, and a [`Fault`] left in the folder makes the driver misbehave for one claim.
 
 mod attacher;
+mod cable;
 mod cloud;
 mod controller;
 pub mod csi;

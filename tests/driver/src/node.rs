@@ -145,15 +145,20 @@ impl Plugin {
     }
 
     async fn unmount(&self, step: Step, Unmount { volume_id, path }: Unmount) -> Reply<Empty> {
-        self.perform(step, self.find(&volume_id)?, move |plugin, _, _| {
-            if plugin.disks == Disks::Loop {
+        let disks = self.disks;
+        let work = move || {
+            if disks == Disks::Loop {
                 disk::unmount(Path::new(&path))?;
                 if step == Step::Unpublish {
                     let _ = fs::remove_dir(&path).or_else(|_| fs::remove_file(&path));
                 }
             }
             Ok(Empty {})
-        })
-        .await
+        };
+        match self.cloud.volume(&volume_id)? {
+            Some(volume) => self.perform(step, volume, move |_, _, _| work()).await,
+            // A node that was away may still have mounted what has since been deleted.
+            None => on_own_thread(work).await,
+        }
     }
 }
