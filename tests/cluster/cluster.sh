@@ -45,8 +45,21 @@ link set eth0 up
 address add $address/24 dev eth0
 route add default via $control_plane_address
 IP
-  nsenter --net="/run/netns/$name" unshare --mount --uts --ipc --pid --mount-proc --kill-child \
-    "$scripts/node.sh" "$1" >"logs/$name.log" 2>&1 &
+  run_node "$1" >"logs/$name.log" 2>&1 &
+}
+
+# A test powers a node off by making NODE.off and killing it, and boots it by removing that file.
+run_node() {
+  local name=node-$1
+  while :; do
+    nsenter --net="/run/netns/$name" unshare --mount --uts --ipc --pid --mount-proc --kill-child \
+      "$scripts/node.sh" "$1" &
+    echo $! >"$name.pid"
+    wait $! || true
+    [[ -e $name.off ]] || return 1
+    rm "$name.pid"
+    while [[ -e $name.off ]]; do sleep 0.1; done
+  done
 }
 
 write_credentials() {

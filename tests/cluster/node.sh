@@ -10,7 +10,7 @@ number=$1 name=node-$1
 home=$PWD/$name
 
 if [[ ${2:-} != confined ]]; then
-  join_new_cgroups "${PWD##*/}-$name"
+  join_new_cgroups "${PWD##*/}-$name-$RANDOM$RANDOM"
   exec unshare --cgroup "$0" "$number" confined
 fi
 
@@ -27,6 +27,7 @@ mount --bind -o X-mount.mkdir cloud /var/lib/lab-cloud
 mount --make-rshared /
 
 # A kubelet rewrites these settings of the whole machine unless they already read as it likes.
+# The last it only reads, to tell one boot from the next.
 while read -r setting value; do
   echo "$value" >"/run/${setting##*/}"
   mount --bind "/run/${setting##*/}" "/proc/sys/$setting"
@@ -37,6 +38,7 @@ kernel/panic 10
 kernel/panic_on_oops 1
 vm/overcommit_memory 1
 vm/panic_on_oom 0
+kernel/random/boot_id $(</proc/sys/kernel/random/uuid)
 SETTINGS
 
 cat >"$home/cni/lab.conflist" <<JSON
@@ -86,11 +88,14 @@ featureGates:
   InPlacePodVerticalScaling: false
 YAML
 
-containerd --config "$home/containerd.toml" >/var/log/containerd.log 2>&1 &
+containerd --config "$home/containerd.toml" >>/var/log/containerd.log 2>&1 &
 wait_for containerd ctr version
-for image in images/*.tar; do ctr --namespace k8s.io images import "$image"; done
+if [[ ! -e $home/has-images ]]; then
+  for image in images/*.tar; do ctr --namespace k8s.io images import "$image"; done
+  touch "$home/has-images"
+fi
 wait_for "the API server" test -e api-ready
 kubelet --config "$home/kubelet.yaml" --kubeconfig kubeconfig --node-ip "$(node_address "$number")" \
-  --node-labels topology.kubernetes.io/zone=lab-a --v 2 >/var/log/kubelet.log 2>&1 &
+  --node-labels topology.kubernetes.io/zone=lab-a --v 2 >>/var/log/kubelet.log 2>&1 &
 wait -n || true
 die "containerd or the kubelet of $name ended"

@@ -134,9 +134,12 @@ pub fn delete(kind: &str, namespace: &str, name: &str) -> Reply {
     request("DELETE", &format!("{}/{name}", collection(kind, namespace)), &Value::Null)
 }
 
+/// Null if it has none of this type.
+pub fn condition(object: &Value, r#type: &str) -> Value {
+    let all = items(&object["status"]["conditions"]);
+    all.iter().find(|it| it["type"] == r#type).cloned().unwrap_or_default()
+}
+
 pub fn is_ready(pod: &Value) -> bool {
-    pod["metadata"]["deletionTimestamp"].is_null()
-        && items(&pod["status"]["conditions"])
-            .iter()
-            .any(|it| it["type"] == "Ready" && it["status"] == "True")
+    pod["metadata"]["deletionTimestamp"].is_null() && condition(pod, "Ready")["status"] == "True"
 }

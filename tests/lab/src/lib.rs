@@ -16,6 +16,7 @@ pub mod forwarder;
 pub mod install;
 pub mod kill;
 pub mod lab;
+pub mod machine;
 pub mod objects;
 pub mod paper;
 pub mod process;

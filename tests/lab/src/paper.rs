@@ -1,24 +1,38 @@
 //! Nodes without a kubelet, on which a pod stays as it is put.
 
-use std::sync::Once;
-
 use serde_json::{Value, json};
 
 use crate::objects::{HOSTNAME, Object, ZONE};
 use crate::process::try_sh;
 use crate::{api, lab};
 
+const SHARED: [&str; 2] = ["paper-1", "paper-2"];
+
 /// Makes `paper-1` and `paper-2`, which all tests share.
 /// Their hostname labels end in `.example`, and so differ from their names.
 pub fn add_shared_nodes() {
-    static ADDED: Once = Once::new();
-    ADDED.call_once(|| {
-        for name in ["paper-1", "paper-2"] {
-            let node = node(name).label(HOSTNAME, &format!("{name}.example")).label(ZONE, "paper");
-            let reply = api::try_create("", &node);
-            assert!(reply.is_ok() || reply.code == 409, "{reply:?}");
+    for name in SHARED {
+        let node = node(name).label(HOSTNAME, &format!("{name}.example")).label(ZONE, "paper");
+        let reply = api::try_create("", &node);
+        assert!(reply.is_ok() || reply.code == 409, "{reply:?}");
+    }
+}
+
+/// The shared nodes count as unreachable. They are out of the cluster until this is dropped.
+pub struct SetAside(bool);
+
+impl SetAside {
+    pub fn shared_nodes() -> Self {
+        Self(SHARED.map(|name| api::delete("Node", "", name).is_ok()).contains(&true))
+    }
+}
+
+impl Drop for SetAside {
+    fn drop(&mut self) {
+        if self.0 {
+            add_shared_nodes();
         }
-    });
+    }
 }
 
 /// A node that lasts as long as one test, and takes its pods with it.

@@ -1,6 +1,7 @@
 //! The lab's driver does what the other tests take for granted.
 
 use mountguard_lab::api;
+use mountguard_lab::machine::Machine;
 use mountguard_lab::objects::{disk, name_of, pod};
 use mountguard_lab::wait::until;
 use mountguard_lab_driver::{Effect, Step};
@@ -9,6 +10,7 @@ use crate::shared::installed;
 
 crate::harness::tests! {
     Kubelets: a_volume_fills_grows_breaks_and_goes,
+    Kubelets Long: a_power_cut_loses_what_was_not_flushed_and_the_node_boots_again,
 }
 
 fn a_volume_fills_grows_breaks_and_goes() {
@@ -44,4 +46,21 @@ fn a_volume_fills_grows_breaks_and_goes() {
     });
     space.lift("data");
     until("the volume to go", || api::get("PersistentVolume", "", &volume).is_none());
+}
+
+fn a_power_cut_loses_what_was_not_flushed_and_the_node_boots_again() {
+    let (space, machine) = (installed(), Machine::expendable("node-1"));
+    space.create(&disk("data"));
+    space.start(&pod("app").claiming("data").pinned(machine.name));
+    let boot = || machine.node()["status"]["nodeInfo"]["bootID"].take();
+    let before = boot();
+    let write = "cd /data; touch lost; echo kept | dd of=kept conv=fsync; sync .; echo lost >>lost";
+    assert!(space.exec("app", write).is_ok);
+
+    machine.power_off();
+    machine.bring_back();
+    until("a new boot", || boot() != before);
+    until("the pod to run again", || space.exec("app", "true").is_ok);
+    assert_eq!(space.exec("app", "cd /data; cat kept lost").stdout, "kept\n");
+    assert!(space.exec("app", "echo more | dd of=/data/more conv=fsync").is_ok);
 }

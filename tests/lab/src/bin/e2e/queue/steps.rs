@@ -51,18 +51,13 @@ pub(crate) fn is_gated(pod: &Value) -> bool {
     api::items(&pod["spec"]["schedulingGates"]).iter().any(|it| it["name"] == GATE)
 }
 
-pub(super) fn condition(pod: &Value, r#type: &str) -> Value {
-    let all = api::items(&pod["status"]["conditions"]);
-    all.iter().find(|it| it["type"] == r#type).cloned().unwrap_or_default()
-}
-
 /// Waits for its condition to say that it waits, with these words.
 #[track_caller]
 pub(crate) fn await_queued(space: &Space, name: &str, words: &str) {
     until(&format!("{name} to be queued, with {words:?}"), || {
         let pod = space.get("Pod", name);
         assert!(is_gated(&pod), "{name} does not wait");
-        let said = condition(&pod, STUCK);
+        let said = api::condition(&pod, STUCK);
         said["status"] == "True"
             && said["reason"] == QUEUED_REASON
             && said["message"].to_string().contains(words)

@@ -8,8 +8,8 @@ use mountguard_model::STUCK;
 use serde_json::json;
 
 use super::steps::{
-    MODE, assert_no_rejection_or_multi_attach, await_blocked, await_queued, condition, is_gated,
-    join, line, under, user,
+    MODE, assert_no_rejection_or_multi_attach, await_blocked, await_queued, is_gated, join, line,
+    under, user,
 };
 use crate::fixes::steps::run_command;
 use crate::plugin::incident::diagnosed;
@@ -107,8 +107,8 @@ fn a_pod_behind_a_foreign_gate_holds_nobody_up() {
     space.start(&user("younger"));
     // It is not in line, so only `why` has words of ours for it.
     let older = space.get("Pod", "older");
-    assert!(is_gated(&older) && condition(&older, STUCK).is_null(), "{older}");
-    assert_eq!(condition(&older, "PodScheduled")["reason"], "SchedulingGated");
+    assert!(is_gated(&older) && api::condition(&older, STUCK).is_null(), "{older}");
+    assert_eq!(api::condition(&older, "PodScheduled")["reason"], "SchedulingGated");
     diagnosed(&space, "older", "queued/foreign-gate", "example.com/quota");
 
     let lift =

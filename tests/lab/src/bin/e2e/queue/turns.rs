@@ -12,7 +12,7 @@ use mountguard_lab::writer::{Log, brief_writer, writer};
 use mountguard_model::{Pod, STUCK};
 use serde_json::json;
 
-use super::steps::{assert_no_rejection_or_multi_attach, await_queued, condition, under};
+use super::steps::{assert_no_rejection_or_multi_attach, await_queued, under};
 
 crate::harness::tests! {
     Kubelets: five_jobs_run_in_order,
@@ -79,7 +79,9 @@ fn run_agents() -> Times {
         api::delete("Pod", &space.name, holder).ok();
     }
     space.await_ready("a");
-    until("a to wait no more", || condition(&space.get("Pod", "a"), STUCK)["status"] == "False");
+    until("a to wait no more", || {
+        api::condition(&space.get("Pod", "a"), STUCK)["status"] == "False"
+    });
     let described = space.kubectl("describe pod a");
     for words in ["Queued", "pvc/data", "Released"] {
         assert!(described.contains(words), "{described}");
