@@ -11,6 +11,16 @@ tests:
         values: _x10 1x6 stale
       - series: mountguard_controller_sick_node{node="n1",cause="sick-node"}
         values: _x10 1 1 1 stale
+      - series: mountguard_controller_failover_withheld{reason="NoProof"}
+        values: 0x10 1 1 1 0x100
+      - series: mountguard_controller_failover_withheld{reason="Off"}
+        values: 5x120
+      - series: mountguard_controller_failover_withheld{reason="OptedOut"}
+        values: 1x120
+      - series: mountguard_controller_failover_withheld{reason="Waiting"}
+        values: 1x120
+      - series: mountguard_controller_failover_withheld{reason="DaemonSet"}
+        values: 1x120
       - series: mountguard_controller_leader{pod="a"}
         values: 1x10 0x110
       - series: mountguard_controller_leader{pod="b"}
@@ -43,7 +53,17 @@ tests:
         values: 1x60
       - series: mountguard_controller_acts_total{act="taint",outcome="forbidden"}
         values: 0x10 1x50
+      - series: mountguard_controller_failover_withheld{pod="a",reason="NoProof"}
+        values: 3x19 stale
+      - series: mountguard_controller_failover_withheld{pod="b",reason="NoProof"}
+        values: _x21 3x40
     alert_rule_test:
+      - eval_time: 11m
+        alertname: MountguardFailoverWithheld
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: NoProof}
+            exp_annotations:
+              summary: NoProof keeps 3 of the pods on unreachable nodes from failing over. See kubectl mountguard why -A.
       - eval_time: 11m
         alertname: MountguardPodStuck
         exp_alerts:

@@ -112,6 +112,14 @@ controller:
   # For a node on which pods fail that work elsewhere: report, taint or move.
   # Before going back to report, set the off switch: the right to lift a taint goes with the mode.
   sickNode: report
+  # When to take pods and their volumes from an unreachable node: "off", proven or fenced.
+  # A wrong failover can corrupt data, so read docs/failover.md first.
+  # Before going back to "off", set the off switch: the right to lift its taint goes with the mode.
+  failover: "off"
+  # Under fenced, how long a node may stay unreachable before that. Kubernetes itself takes 40 to 50 s to call it so.
+  failoverAfter: 30s
+  # The CSI drivers whose detach cuts a running machine off from the disk. Name no other.
+  fencingDrivers: [ebs.csi.aws.com, pd.csi.storage.gke.io, disk.csi.azure.com]
   # Set this where the chart is rendered without a cluster, as by Argo CD, once the enabled drivers' namespaces
   # are there. The right to reach the sidecars is then bound in those, and not only held to them by a policy.
   driverNamespacesExist: false

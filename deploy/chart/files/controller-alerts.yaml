@@ -27,6 +27,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.node }} is sick: {{ $labels.cause }}. See kubectl describe node {{ $labels.node }}."
+      # The reasons left out are someone's choice, end by themselves, or concern pods that have no other node.
+      - alert: MountguardFailoverWithheld
+        expr: >-
+          max by (reason) (max_over_time(
+          mountguard_controller_failover_withheld{reason!~"Off|OptedOut|Waiting|DaemonSet"}[1m])) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.reason }} keeps {{ $value }} of the pods on unreachable nodes from failing over. See kubectl mountguard why -A."
       - alert: MountguardNoLeader
         expr: absent(mountguard_controller_leader == 1 unless mountguard_controller_switch_unknown == 1)
         for: 5m

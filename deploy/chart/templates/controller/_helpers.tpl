@@ -3,12 +3,15 @@ The controller's values, as JSON. The defaults are here too, because `helm upgra
 not read values.yaml. Of the webhook's affinity only that to nodes is taken over: the rest is about its own pods.
 */}}
 {{- define "mountguard.controller" -}}
-{{- $values := dict "enabled" true "replicas" 2 "sickNode" "report" "stuckAfter" "20s" -}}
+{{- $values := dict "enabled" true "replicas" 2 "sickNode" "report" "stuckAfter" "20s" "failoverAfter" "30s" -}}
+{{- $_ := set $values "fencingDrivers" (list "ebs.csi.aws.com" "pd.csi.storage.gke.io" "disk.csi.azure.com") -}}
 {{- $_ := set $values "affinity" (pick (.Values.affinity | default dict) "nodeAffinity") -}}
 {{- $shared := pick .Values "resources" "priorityClassName" "nodeSelector" "tolerations" "podAnnotations" "podLabels" -}}
 {{- range $source := list $shared (.Values.controller | default dict) -}}
   {{- range $key, $value := $source }}{{ $_ := set $values $key $value }}{{ end -}}
 {{- end -}}
+{{- /* YAML reads a bare off as false. */ -}}
+{{- $_ := set $values "failover" ($values.failover | default "off") -}}
 {{- toJson $values -}}
 {{- end }}
 
@@ -60,8 +63,12 @@ serviceAccountName: {{ $name }}
 {{ $field }}: {{ toJson . }}
 {{- end }}
 {{- end }}
-{{- /* Its own taint must not keep it from lifting that taint. */}}
-tolerations: {{ append ($values.tolerations | default list) (dict "key" "mountguard.io/sick" "operator" "Exists") | toJson }}
+{{- /* Its own taints must not keep it from lifting them. */}}
+{{- $tolerations := append ($values.tolerations | default list) (dict "key" "mountguard.io/sick" "operator" "Exists") }}
+{{- if ne $values.failover "off" }}
+{{- $tolerations = append $tolerations (dict "key" "mountguard.io/failed-over" "operator" "Exists") }}
+{{- end }}
+tolerations: {{ toJson $tolerations }}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
   {{- range . }}

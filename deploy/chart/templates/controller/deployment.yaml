@@ -2,6 +2,9 @@
 {{- if and (has .Values.rwo (list "queue" "colocate")) (not $values.enabled) }}
 {{- fail (printf "rwo is %s, which needs controller.enabled: only the controller releases a pod that waits" .Values.rwo) }}
 {{- end }}
+{{- if and (ne $values.failover "off") (not $values.enabled) }}
+{{- fail (printf "controller.failover is %s, which needs controller.enabled" $values.failover) }}
+{{- end }}
 {{- if $values.enabled }}
 apiVersion: apps/v1
 kind: Deployment
@@ -35,6 +38,12 @@ spec:
             - --sick-node={{ $values.sickNode }}
             - --rwo={{ .Values.rwo }}
             - --claim-annotations={{ .Values.claimAnnotations }}
+            {{- /* Only then, so that an image from before these flags still starts. */}}
+            {{- if ne $values.failover "off" }}
+            - --failover={{ $values.failover }}
+            - --failover-after={{ $values.failoverAfter }}
+            - --fencing-drivers={{ $values.fencingDrivers | default list | compact | join "," }}
+            {{- end }}
           ports:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
           readinessProbe:

@@ -1,6 +1,7 @@
 {{- $values := include "mountguard.controller" . | fromJson }}
 {{- if $values.enabled }}
 {{- $name := include "mountguard.controller.name" . }}
+{{- $failsOver := ne $values.failover "off" }}
 {{- $global := include "mountguard.controller.metadata" (list . "") }}
 {{- $local := include "mountguard.controller.metadata" (list . .Release.Namespace) }}
 apiVersion: v1
@@ -38,7 +39,7 @@ rules:
   - apiGroups: [apps]
     resources: [replicasets/status, statefulsets/status, daemonsets/status]
     verbs: [patch]
-  {{- if ne $values.sickNode "report" }}
+  {{- if or $failsOver (ne $values.sickNode "report") }}
   - apiGroups: [""]
     resources: [nodes]
     verbs: [patch]
@@ -47,6 +48,15 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- end }}
+  {{- if $failsOver }}
+  # The policy allows only a pod that a failover has marked Failed.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [storage.k8s.io]
+    resources: [volumeattachments]
+    verbs: [delete]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -80,4 +90,23 @@ metadata:
   {{- $local | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 {{ include "mountguard.controller.subjects" . }}
+{{- if $failsOver }}
+{{- $heartbeats := include "mountguard.controller.metadata" (list . "kube-node-lease" "heartbeats") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- $heartbeats | nindent 2 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- $heartbeats | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-heartbeats}
+{{ include "mountguard.controller.subjects" . }}
+{{- end }}
 {{- end }}

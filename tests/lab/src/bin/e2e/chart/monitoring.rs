@@ -118,8 +118,8 @@ fn every_query_finds_data_in_the_labs_metrics() {
         .chain(metrics)
         .chain(["count(mountguard_sidecar_relaying{node!=''}) == 3", &fires_here])
         .chain(of_the_line.iter().map(String::as_str))
-        // It has a series only while a node is sick, which would disturb the other tests.
-        .filter(|query| !query.contains("mountguard_controller_sick_node"))
+        // These have a series only while a node is sick or silent, which would disturb the other tests.
+        .filter(|query| !query.contains("_sick_node") && !query.contains("_failover_withheld"))
         .collect();
     assert!(queries.len() > 20);
     for query in queries {

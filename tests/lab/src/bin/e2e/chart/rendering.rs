@@ -15,6 +15,7 @@ crate::harness::tests! {
     Lab: the_controller_can_be_left_out_with_its_alerts,
     Lab: the_controller_is_placed_like_the_webhook_unless_told_otherwise,
     Lab: both_programs_get_the_mode_and_the_same_lease,
+    Lab: failover_changes_nothing_until_it_is_on,
     Lab: only_refuse_changes_the_sidecars_flags,
     Lab: on_aks_both_configurations_turn_the_enforcer_away,
     Lab: the_pod_leaves_to_openshift_what_its_restricted_scc_assigns,
@@ -46,7 +47,7 @@ fn with_every_option_it_renders_the_same_twice_and_is_accepted() {
     let drivers = ["ebs", "gcePd", "azureDisk", "cephRbd", "rookRbd"]
         .map(|name| format!("sidecar.drivers.{name}.enabled=true"));
     let flags = format!(
-        "-n {} --set {},tls.mode=cert-manager,tls.clientCA=pem,hostNetwork=true,disableAksEnforcer=true,image.pullSecrets={{key}},networkDrivers={{a.io}} \
+        "-n {} --set {},tls.mode=cert-manager,tls.clientCA=pem,controller.failover=fenced,hostNetwork=true,disableAksEnforcer=true,image.pullSecrets={{key}},networkDrivers={{a.io}} \
          --set monitoring.serviceMonitor=true,monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true \
          --set networkPolicy.enabled=true,networkPolicy.apiServerFrom[0].ipBlock.cidr=10.0.0.0/24",
         space.name,
@@ -133,6 +134,35 @@ fn both_programs_get_the_mode_and_the_same_lease() {
     }
 }
 
+fn failover_changes_nothing_until_it_is_on() {
+    let bare = lab::scratch("values").join("bare.yaml");
+    fs::write(&bare, "controller: {failover: off, failoverAfter: 1m}").unwrap();
+    let usual = render("");
+    assert!(!usual.stdout.to_lowercase().contains("failover"));
+    assert!(render(&format!("-f '{}'", bare.display())) == usual);
+
+    let clouds = "ebs.csi.aws.com,pd.csi.storage.gke.io,disk.csi.azure.com";
+    for (values, [mode, after, drivers]) in [
+        (json!({"failover": "proven"}), ["proven", "30s", clouds]),
+        (json!({"failover": "fenced", "fencingDrivers": []}), ["fenced", "30s", ""]),
+        (
+            json!({"failover": "fenced", "failoverAfter": "2m", "fencingDrivers": ["a.io", "b.io"]}),
+            ["fenced", "2m", "a.io,b.io"],
+        ),
+    ] {
+        let only = "--show-only templates/controller/deployment.yaml";
+        let rendered = render(&format!("{only} --set-json 'controller={values}'"));
+        let spec = parse_all(&rendered.stdout).remove(0).0["spec"]["template"]["spec"].take();
+        let expected = [
+            json!(format!("--failover={mode}")),
+            json!(format!("--failover-after={after}")),
+            json!(format!("--fencing-drivers={drivers}")),
+        ];
+        assert!(api::items(&spec["containers"][0]["args"]).ends_with(&expected), "{spec}");
+        assert_eq!(spec["tolerations"][1]["key"], "mountguard.io/failed-over");
+    }
+}
+
 fn only_refuse_changes_the_sidecars_flags() {
     for (mode, expected) in
         [("report", json!(["--a"])), ("refuse", json!(["--a", "--wrong-device=refuse"]))]
@@ -191,6 +221,10 @@ fn a_wrong_value_is_refused_by_name() {
         ("rwo=queue,controller.enabled=false", "needs controller.enabled"),
         ("rwo=colocate,controller.enabled=false", "needs controller.enabled"),
         ("controller.sickNode=evict", "sickNode"),
+        ("controller.failover=true", "failover"),
+        ("controller.failover=proven,controller.enabled=false", "needs controller.enabled"),
+        ("controller.failoverAfter=30", "failoverAfter"),
+        ("controller.fencingDrivers=a.io", "fencingDrivers"),
         ("controller.stuckAfter=0s", "stuckAfter"),
         ("sidecar.wrongDevice=refuse,sidecar.extraArgs[0]=--wrong-device=report", "extraArgs"),
         ("image.registry=", "set image.registry"),

@@ -1,6 +1,6 @@
 //! What the API server lets the controller's account do.
 
-use mountguard_lab::objects::{Object, parse_all, pod, workload};
+use mountguard_lab::objects::{Object, parse_all, pod, unplaced, workload};
 use mountguard_lab::paper::PaperNode;
 use mountguard_lab::process::{sh, try_sh_with};
 use mountguard_lab::space::Space;
@@ -13,10 +13,14 @@ crate::harness::tests! {
     Api: the_controller_may_change_only_its_own_marks,
     Api: the_controller_may_change_a_pod_only_to_release_it,
     Api: the_controller_may_write_only_mountguards_leases,
-    Api: rights_to_taint_and_evict_come_with_their_modes,
+    Api: the_controller_may_free_volumes_only_as_a_failover_does,
+    Api: the_controller_may_fail_and_delete_pods_only_as_a_failover_does,
+    Api: rights_to_taint_evict_and_delete_come_with_their_modes,
     Api: the_controller_forwards_ports_only_in_the_drivers_namespaces,
     Lab: a_release_binds_port_forwards_in_the_namespaces_that_it_finds,
 }
+
+const OUR_TAINT: &str = "mountguard.io/failed-over";
 
 /// The controller's account in a release of its own, with its roles and policies and no pod.
 struct Account {
@@ -52,11 +56,15 @@ impl Account {
 
     /// In its own namespace. It takes `VERB GROUP/RESOURCE[/SUBRESOURCE]`.
     fn may(&self, request: &str) -> bool {
+        self.may_in(&self.home.name, request)
+    }
+
+    fn may_in(&self, namespace: &str, request: &str) -> bool {
         let mut words = request.split([' ', '/']);
         let [verb, group, resource, subresource] = std::array::from_fn(|_| words.next());
         let what = json!({
             "verb": verb, "group": group, "resource": resource, "subresource": subresource,
-            "namespace": self.home.name, "name": "any",
+            "namespace": namespace, "name": "any",
         });
         let path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
         let answer =
@@ -97,9 +105,14 @@ fn driver_in(key: &str, namespace: &str) -> String {
     format!("sidecar.drivers.{key}.enabled=true,sidecar.drivers.{key}.namespace={namespace}")
 }
 
-#[rustfmt::skip]
 fn the_controller_may_change_only_its_own_marks() {
-    let account = Account::with("controller.sickNode=move");
+    check_marks("off", [Some("no field"); 2]);
+    check_marks("fenced", [Some("a phase only"), Some("only shrink")]);
+}
+
+#[rustfmt::skip]
+fn check_marks(failover: &str, [phase, in_use]: [Option<&str>; 2]) {
+    let account = Account::with(&format!("controller.sickNode=move,controller.failover={failover}"));
     let space = &account.home;
     let taint = |key: &str, effect: &str| json!({"key": key, "effect": effect});
     let taints = [taint("paper", "NoSchedule"), taint("mountguard.io/old", "NoSchedule")];
@@ -126,12 +139,12 @@ fn the_controller_may_change_only_its_own_marks() {
 
     let url = |kind: &str, name: &str| format!("{}/{name}", api::collection(kind, &space.name));
     let mut cases = Vec::new();
-    for (kind, name, own_field) in [
-        ("Pod", "app", json!({"phase": "Failed"})),
-        ("Node", &node.name, json!({"volumesInUse": ["a"]})),
-        ("ReplicaSet", "replicaset", json!({"replicas": 7})),
-        ("StatefulSet", "statefulset", json!({"replicas": 7})),
-        ("DaemonSet", "daemonset", json!({"numberMisscheduled": 7})),
+    for (kind, name, own_field, closed) in [
+        ("Pod", "app", json!({"phase": "Failed"}), phase),
+        ("Node", &node.name, json!({"volumesInUse": ["a"]}), in_use),
+        ("ReplicaSet", "replicaset", json!({"replicas": 7}), field),
+        ("StatefulSet", "statefulset", json!({"replicas": 7}), field),
+        ("DaemonSet", "daemonset", json!({"numberMisscheduled": 7}), field),
     ] {
         let before = conditions(json!([{"type": "Theirs", "status": "True"}, {"type": "mountguard.io/Old", "status": "True"}]));
         space.patch(kind, &format!("{name}/status"), &before);
@@ -143,7 +156,7 @@ fn the_controller_may_change_only_its_own_marks() {
             (set("Other", "True"), condition),
             (set("Theirs", "False"), condition),
             (remove("Theirs"), condition),
-            (json!({"status": own_field}), field),
+            (json!({"status": own_field}), closed),
             (json!({"metadata": {"labels": {"mountguard.io/sidecar": "node"}}}), field),
             (json!({"metadata": {"finalizers": ["mountguard.io/hold"]}}), field),
             (annotate("theirs", Value::Null), annotation),
@@ -171,10 +184,14 @@ fn the_controller_may_change_only_its_own_marks() {
     api::request("PATCH", &node, &json!({"spec": {"unschedulable": true}})).ok();
 }
 
-#[rustfmt::skip]
 fn the_controller_may_change_a_pod_only_to_release_it() {
+    ["off", "proven"].into_iter().for_each(check_release);
+}
+
+#[rustfmt::skip]
+fn check_release(failover: &str) {
     const THEIRS: &str = "example.com/quota";
-    let account = Account::with("rwo=queue");
+    let account = Account::with(&format!("rwo=queue,controller.failover={failover}"));
     let space = &account.home;
     let add = |name: &str, gates: &[&str], selector: Value| {
         let gates: Vec<_> = gates.iter().map(|it| json!({"name": it})).collect();
@@ -238,21 +255,132 @@ fn the_controller_may_write_only_mountguards_leases() {
     }
 }
 
-fn rights_to_taint_and_evict_come_with_their_modes() {
-    for (mode, taints, evicts) in
-        [("report", false, false), ("taint", true, false), ("move", true, true)]
-    {
-        let account = Account::with(&format!("controller.sickNode={mode}"));
+#[rustfmt::skip]
+fn the_controller_may_free_volumes_only_as_a_failover_does() {
+    let [on, off] = ["proven", "off"].map(|it| Account::with(&format!("controller.failover={it}")));
+    let node = |taint: &str, ready: &str| PaperNode::with(json!({
+        "spec": {"taints": [{"key": "paper", "effect": "NoSchedule"}, {"key": taint, "effect": "NoSchedule"}]},
+        "status": {"conditions": [{"type": "Ready", "status": ready}], "volumesInUse": ["a", "b"]},
+    }));
+    let status = |node: &PaperNode| format!("/api/v1/nodes/{}/status", node.name);
+    let silent = node(OUR_TAINT, "Unknown");
+    let dead = status(&silent);
+    let in_use = |list: Value| json!({"status": {"volumesInUse": list}});
+    let shrink = Some("only shrink");
+
+    for (account, words) in [(&on, "only shrink"), (&off, "no field")] {
+        until("the policy to be in force", || account.denial(&dead, &in_use(json!(["c"]))).is_some_and(|it| it.contains(words)));
+    }
+    off.check(&dead, &in_use(json!(["a"])), Some("no field"));
+    // Made last, since Kubernetes will call them unreachable too.
+    let nodes = [node("mountguard.io/other", "Unknown"), node(OUR_TAINT, "False"), node(OUR_TAINT, "True")];
+    let [untainted, unready, ready] = nodes.each_ref().map(status);
+    for (target, patch, expected) in [
+        (&dead, in_use(json!(["a"])), None),
+        (&dead, in_use(json!([])), None),
+        (&dead, in_use(json!(["a", "b", "c"])), shrink),
+        (&untainted, in_use(json!(["a"])), shrink),
+        (&unready, in_use(json!(["a"])), shrink),
+        (&ready, in_use(json!([])), shrink),
+        (&dead, json!({"status": {"volumesAttached": [{"name": "a", "devicePath": ""}]}}), Some("no field")),
+        (&dead, json!({"status": {"phase": "Terminated"}}), Some("a phase only")),
+        (&unready, json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}), Some("/ conditions")),
+    ] {
+        on.check(target, &patch, expected);
+    }
+}
+
+#[rustfmt::skip]
+fn the_controller_may_fail_and_delete_pods_only_as_a_failover_does() {
+    const OURS: &str = "FailoverByMountguard";
+    let [on, off] = ["fenced,controller.sickNode=move", "off"].map(|it| Account::with(&format!("controller.failover={it}")));
+    let (space, node) = (&on.home, PaperNode::with(json!({})));
+    // The garbage collector cannot look up an owner of this group, so it leaves the pod.
+    let owned = |kind: &str, pod: Object| pod.with(json!({"metadata": {"ownerReferences": [
+        {"apiVersion": "example.com/v1", "kind": kind, "name": "db", "uid": "1", "controller": true},
+    ]}}));
+    let user = |name: &str| pod(name).claiming("data").on(&node.name);
+    let mark = |phase: &str, status: &str, reason: &str| json!({"status": {
+        "phase": phase, "conditions": [{"type": "DisruptionTarget", "status": status, "reason": reason}],
+    }});
+    let add = |pod: Object, status: &Value| {
+        space.create(&pod);
+        space.patch("Pod", &format!("{}/status", pod.name()), status);
+        format!("{}/{}", api::collection("Pod", &space.name), pod.name())
+    };
+    let phase = |phase: &str| json!({"status": {"phase": phase}});
+    let (running, fail) = (phase("Running"), mark("Failed", "True", OURS));
+    let member = |name: &str, status: &Value| add(owned("StatefulSet", user(name)), status);
+    let (db, evicted) = (member("db", &running), member("evicted", &mark("Running", "True", "DeletionByTaintManager")));
+    let (marked, crashed, done) = (member("marked", &fail), member("crashed", &mark("Failed", "True", "Other")), member("done", &phase("Succeeded")));
+    let (bare, daemon) = (add(user("bare"), &running), add(owned("DaemonSet", user("daemon")), &running));
+    let stateless = add(owned("StatefulSet", pod("stateless").on(&node.name)), &running);
+    let unplaced = add(owned("StatefulSet", unplaced("unplaced", "data")), &phase("Pending"));
+    let (only_failed, condition) = (Some("a phase only"), Some("/ conditions"));
+    let status = |pod: &str| format!("{pod}/status");
+
+    for (account, words) in [(&on, "a phase only"), (&off, "no field")] {
+        until("the policy to be in force", || account.denial(&status(&db), &phase("Failed")).is_some_and(|it| it.contains(words)));
+    }
+    off.check(&status(&db), &fail, Some("no field"));
+    for (target, patch, expected) in [
+        (&db, &fail, None),
+        (&evicted, &fail, None),
+        (&db, &mark("Succeeded", "True", OURS), only_failed),
+        (&db, &mark("Failed", "False", OURS), only_failed),
+        (&db, &mark("Failed", "True", "Other"), only_failed),
+        (&db, &mark("Running", "True", OURS), condition),
+        (&crashed, &fail, condition),
+        (&marked, &running, only_failed),
+        (&done, &fail, only_failed),
+        (&bare, &fail, only_failed),
+        (&daemon, &fail, only_failed),
+        (&stateless, &fail, only_failed),
+        (&unplaced, &fail, only_failed),
+    ] {
+        on.check(&status(target), patch, expected);
+    }
+
+    let dry = json!({"dryRun": ["All"], "gracePeriodSeconds": 0});
+    on.send("DELETE", &marked, "json", &dry).unwrap();
+    for pod in [&db, &evicted, &crashed, &bare] {
+        let denial = on.send("DELETE", pod, "json", &dry).unwrap_err();
+        assert!(denial.contains("may delete only"), "{pod}: {denial}");
+    }
+    // An eviction marks and deletes a pod too, but not as a request of ours.
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "db"}});
+    on.send("POST", &format!("{db}/eviction"), "json", &eviction).unwrap();
+    assert!(space.get("Pod", "db")["metadata"]["deletionTimestamp"].is_string());
+}
+
+fn rights_to_taint_evict_and_delete_come_with_their_modes() {
+    for (mode, taints, evicts, deletes) in [
+        ("sickNode=report", false, false, false),
+        ("sickNode=taint", true, false, false),
+        ("sickNode=move", true, true, false),
+        ("failover=proven", true, false, true),
+    ] {
+        let account = Account::with(&format!("controller.{mode}"));
+        let of_nodes =
+            |verb| account.may_in("kube-node-lease", &format!("{verb} coordination.k8s.io/leases"));
         until("its roles", || {
-            account.may("create coordination.k8s.io/leases") && account.may("watch /pods")
+            account.may("create coordination.k8s.io/leases")
+                && account.may("watch /pods")
+                && of_nodes("get") == deletes
         });
+        assert!(!of_nodes("update") && !of_nodes("list"), "{mode}");
         for (request, is_allowed) in [
             ("patch /nodes", taints),
             ("create /pods/eviction", evicts),
             ("get /secrets", false),
             ("get /pods/log", false),
             ("create /pods/portforward", false),
-            ("delete /pods", false),
+            ("delete /pods", deletes),
+            ("delete storage.k8s.io/volumeattachments", deletes),
+            ("patch storage.k8s.io/volumeattachments", false),
+            ("deletecollection /pods", false),
+            ("delete /nodes", false),
+            ("delete /persistentvolumeclaims", false),
             ("patch /pods", true),
             ("update /pods", false),
             ("create /pods/binding", false),

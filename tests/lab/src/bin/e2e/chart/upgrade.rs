@@ -34,6 +34,7 @@ fn the_old_values_render_what_the_new_defaults_do() {
         "--set controller.sickNode=move,sidecar.wrongDevice=refuse",
         "--set controller.enabled=false",
         "--set rwo=queue",
+        "--set controller.failover=fenced",
         "--set sidecar.drivers.gcePd.enabled=true,monitoring.alerts=true,monitoring.serviceMonitor=true",
     ] {
         let old = sh(&format!(
