@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 
 use jiff::SignedDuration;
 use mountguard_model::{parse_name, parse_namespace};
+use mountguard_policy::failover::{self, FENCING_DRIVERS, Fencing, Rules};
 use mountguard_policy::settings::{Mode, Rwo};
 
-/// Puts the cause on each stuck pod, wakes rejected workloads, releases gated pods, and marks sick nodes.
+/// Puts the cause on each stuck pod, wakes rejected workloads, releases gated pods, marks sick nodes and frees the volumes of dead ones.
 ///
 /// It finds the cluster through KUBECONFIG, or else as a pod does.
 #[derive(Debug, clap::Parser)]
@@ -22,6 +23,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     pub settings: Settings,
+
+    #[command(flatten)]
+    failover: Failover,
 
     /// The Lease through which the replicas choose their leader
     #[arg(long, value_name = "NAME", default_value = "mountguard-controller", value_parser = parse_name)]
@@ -61,6 +65,29 @@ pub(crate) struct Settings {
     /// The webhook's --claim-annotations
     #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true)]
     pub claim_annotations: bool,
+}
+
+#[derive(Debug, clap::Args)]
+struct Failover {
+    /// When to take a pod and its volumes from an unreachable node: off, proven or fenced
+    #[arg(long = "failover", value_name = "MODE", default_value_t, value_parser = failover::Mode::parse)]
+    mode: failover::Mode,
+
+    /// How long a node must stay unreachable before fenced acts with no proof
+    #[arg(long = "failover-after", value_name = "DURATION", default_value = "30s", value_parser = patience)]
+    after: SignedDuration,
+
+    /// CSI drivers whose detach cuts the old node off from the disk, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_values = FENCING_DRIVERS)]
+    fencing_drivers: Vec<String>,
+}
+
+impl Args {
+    pub(crate) fn failover(&self) -> Rules {
+        let Failover { mode, after, ref fencing_drivers } = self.failover;
+        let drivers = fencing_drivers.iter().map(|it| it.trim().into()).collect();
+        Rules::for_a_controller(mode, Fencing { after, drivers }, self.settings.claim_annotations)
+    }
 }
 
 /// Each does what the one before it does, too.

@@ -9,6 +9,7 @@ mod crowds;
 mod directory;
 mod dossier;
 mod endings;
+mod farewells;
 mod key;
 mod lines;
 mod notices;
@@ -30,6 +31,7 @@ use self::directory::Directory;
 pub(crate) use self::dossier::Dossier;
 use self::dossier::Wants;
 use self::endings::Endings;
+use self::farewells::Farewells;
 pub(crate) use self::key::Key;
 use self::lines::Lines;
 pub(crate) use self::notices::{Notices, Told};
@@ -52,6 +54,7 @@ pub(crate) struct Known {
     pub crowds: Crowds,
     pub lines: Lines,
     pub endings: Endings,
+    pub farewells: Farewells,
     /// By their pods.
     pub sidecars: HashMap<ObjectRef, Sidecar>,
     pub clock: fn() -> Timestamp,
@@ -111,7 +114,10 @@ impl Cache for Known {
                     .into_iter()
                     .for_each(|it| self.index.trim_events(&it, MAX_EVENTS_PER_OBJECT));
             }
-            Object::Node(node) => self.notice_silence(node),
+            Object::Node(node) => {
+                self.farewells.apply(self.index.node(&id.name), node, (self.clock)());
+                self.notice_silence(node);
+            }
             Object::Pod(pod) => self.notice_pod(&id, pod),
             _ => {}
         }
@@ -146,6 +152,8 @@ impl Cache for Known {
     fn remove(&mut self, id: &ObjectRef) {
         if id.kind == Kind::Pod {
             self.update_lines(id, None);
+        } else if let Some(node) = self.index.node(&id.name).filter(|_| id.kind == Kind::Node) {
+            self.farewells.remove(node, (self.clock)());
         }
         if id.kind == Kind::Event {
             let subject = self.notices.remove(id).or_else(|| self.index.subject_of(id).cloned());
@@ -183,7 +191,7 @@ impl Known {
         let mut index = Index::live();
         index.mark_listed(Kind::VolumeSnapshot);
         let (suspects, notices, sidecars, census, crowds) = Default::default();
-        let (lines, endings, directory, wants, unreadable) = Default::default();
+        let (lines, endings, farewells, directory, wants, unreadable) = Default::default();
         let clock = Timestamp::now;
         Self {
             index,
@@ -193,6 +201,7 @@ impl Known {
             crowds,
             lines,
             endings,
+            farewells,
             sidecars,
             clock,
             directory,
@@ -410,6 +419,7 @@ impl Known {
             self.index.trim_events(id, 0);
         }
         self.notices.sweep((self.clock)());
+        self.farewells.sweep((self.clock)());
 
         // In a replica that does not lead, nobody takes these.
         for id in self.suspects.take_raised() {

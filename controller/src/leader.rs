@@ -14,7 +14,7 @@ use crate::args::Args;
 use crate::context::Context;
 use crate::known::Known;
 use crate::metrics::Metrics;
-use crate::{crowds, explain, queue, sick, sidecars, wake, withdraw};
+use crate::{crowds, explain, failover, queue, sick, sidecars, wake, withdraw};
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 /// For how long the last answer about the switch holds, if no other comes.
@@ -46,7 +46,10 @@ pub(crate) async fn stand(
                 Context::new(args.settings, home, known, metrics.clone(), term)
             };
             let (position, seen) = watch::channel(Switch::Unknown);
-            tokio::join!(watch_switch(&home.client, args, position, &is_idle), obey(seen, context));
+            tokio::join!(
+                watch_switch(&home.client, args, position, &is_idle),
+                obey(seen, args, context)
+            );
         };
         Box::pin(election.lead(|| known.read().is_current(), lead)).await;
         warn!("no longer leading");
@@ -83,7 +86,7 @@ async fn watch_switch(
     }
 }
 
-async fn obey(mut switch: watch::Receiver<Switch>, context: impl Fn() -> Context) {
+async fn obey(mut switch: watch::Receiver<Switch>, args: &Args, context: impl Fn() -> Context) {
     loop {
         let (position, context) = (*switch.borrow_and_update(), context());
         context.metrics.switched_off.set((position == Switch::Off).into());
@@ -91,7 +94,7 @@ async fn obey(mut switch: watch::Receiver<Switch>, context: impl Fn() -> Context
         let work = async {
             match position {
                 Switch::Unknown => {}
-                Switch::On => duties(&context).await,
+                Switch::On => Box::pin(duties(&context, args)).await,
                 Switch::Off => stand_down(&context).await,
             }
             pending::<()>().await;
@@ -104,11 +107,13 @@ async fn obey(mut switch: watch::Receiver<Switch>, context: impl Fn() -> Context
     }
 }
 
-async fn duties(context: &Context) {
+async fn duties(context: &Context, args: &Args) {
+    let failover = args.failover();
     tokio::join!(
         sidecars::run(context),
         explain::run(context),
         sick::run(context),
+        failover::run(context, &failover),
         wake::run(context),
         queue::run(context),
         crowds::run(context),

@@ -10,6 +10,7 @@ mod args;
 mod context;
 mod crowds;
 mod explain;
+mod failover;
 mod known;
 mod leader;
 mod metrics;
@@ -80,6 +81,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
         admin_listen = %listener.local_addr()?,
         identity,
         sick_node = %args.settings.sick_node,
+        failover = %args.failover().mode,
         "listening"
     );
 

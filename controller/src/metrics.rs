@@ -36,6 +36,12 @@ pub(crate) enum Act {
     Reserve,
     Nominate,
     Release,
+    Quarantine,
+    Free,
+    Fail,
+    Delete,
+    Detach,
+    Readmit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -80,6 +86,11 @@ pub(crate) struct SickLabels {
     pub cause: &'static str,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct ReasonLabels {
+    reason: &'static str,
+}
+
 pub(crate) struct Metrics {
     page: Page,
     acts: Family<ActLabels, Counter>,
@@ -88,6 +99,7 @@ pub(crate) struct Metrics {
     stuck_count: Family<StuckLabels, Gauge>,
     stuck_oldest: Family<StuckLabels, Gauge>,
     pub sick_node: Family<SickLabels, Gauge>,
+    failover_withheld: Family<ReasonLabels, Gauge>,
     queue_length: Family<LineLabels, Gauge>,
     queue_oldest: Family<LineLabels, Gauge>,
     pub queue_wait: Histogram,
@@ -131,6 +143,11 @@ impl Metrics {
                 Family::default(),
             ),
             sick_node: page.add("sick_node", "1 for each node that is sick", Family::default()),
+            failover_withheld: page.add(
+                "failover_withheld",
+                "Pods that are not failed over from a lost node",
+                Family::default(),
+            ),
             queue_length: page.add(
                 "queue_length",
                 "Pods in line for each claim",
@@ -165,7 +182,16 @@ impl Metrics {
     pub(crate) fn forget_findings(&self) {
         self.stuck.lock().clear();
         self.sick_node.clear();
+        self.failover_withheld.clear();
         self.sidecars_silent.set(0);
+    }
+
+    /// One reason for each pod.
+    pub(crate) fn count_withheld(&self, reasons: Vec<&'static str>) {
+        self.failover_withheld.clear();
+        for reason in reasons {
+            self.failover_withheld.get_or_create(&ReasonLabels { reason }).inc();
+        }
     }
 
     /// In the leader alone. A pod may name its claim with any text, and a label's value is not escaped.

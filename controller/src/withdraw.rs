@@ -3,13 +3,13 @@
 use anyhow::{Context as _, ensure};
 use jiff::Timestamp;
 use mountguard_cluster::{Client, Notice, Target};
-use mountguard_model::{Kind, Node, Object, ObjectRef, STUCK};
+use mountguard_model::{FAILOVER_CONDITION, Kind, Node, Object, ObjectRef, STUCK};
 
 use crate::metrics::{Act, Outcome};
 use crate::writer::Writer;
 
-/// How often one object may change between our read and our write.
-const TRIES: usize = 5;
+/// For the three marks that one object may have, and changes between our read and our write.
+const TRIES: usize = 7;
 
 /// It goes on past an object that fails, and says at the end how many did.
 pub(crate) async fn everything(client: &Client, writer: &Writer) -> anyhow::Result<()> {
@@ -41,10 +41,16 @@ pub(crate) async fn from(
 
 fn is_marked(object: &Object) -> bool {
     match object {
-        Object::Pod(pod) => pod.is_marked_stuck() || pod.is_waiting(),
-        Object::Node(node) => node.has_sick_taint() || node.has_a_record(),
+        Object::Pod(pod) => {
+            pod.is_marked_stuck() || pod.is_waiting() || pod.withheld_failover().is_some()
+        }
+        Object::Node(node) => has_sick_marks(node) || node.has_failover_marks(),
         _ => false,
     }
+}
+
+fn has_sick_marks(node: &Node) -> bool {
+    node.has_sick_taint() || node.has_a_record()
 }
 
 /// Whether it ends with no mark.
@@ -54,9 +60,23 @@ async fn clean(client: &Client, writer: &Writer, id: &ObjectRef) -> anyhow::Resu
         let Some(object) = found.filter(is_marked) else { return Ok(true) };
         let target = Target::new(id.kind, object.metadata());
         let outcome = match &object {
-            Object::Node(node) => clean_node(client, writer, node, target).await,
+            Object::Node(node) if has_sick_marks(node) => {
+                clean_node(client, writer, node, target).await
+            }
+            // With no right to taint, these marks are those of `fix`, and must not hold up an uninstall.
+            Object::Node(_) => match readmit(client, writer, target).await {
+                Outcome::Forbidden => return Ok(true),
+                outcome => outcome,
+            },
             Object::Pod(pod) if pod.is_waiting() => release(client, writer, target).await,
-            _ => writer.act(Act::Clear, id, client.remove_condition(&target, STUCK)).await,
+            Object::Pod(pod) if pod.is_marked_stuck() => {
+                writer.act(Act::Clear, id, client.remove_condition(&target, STUCK)).await
+            }
+            _ => {
+                writer
+                    .act(Act::Clear, id, client.remove_condition(&target, FAILOVER_CONDITION))
+                    .await
+            }
         };
         if !matches!(outcome, Outcome::Done | Outcome::Outdated) {
             break;
@@ -70,6 +90,16 @@ async fn release(client: &Client, writer: &Writer, pod: Target) -> Outcome {
     if outcome == Outcome::Done {
         let text = "The controller is switched off or removed, so all waiting pods start at once.";
         announce(client, writer, pod, "Released", text).await;
+    }
+    outcome
+}
+
+async fn readmit(client: &Client, writer: &Writer, mut node: Target) -> Outcome {
+    let outcome = writer.act(Act::Readmit, &node.id.clone(), client.readmit(&mut node)).await;
+    if outcome == Outcome::Done {
+        let text =
+            "The controller is switched off or removed. The node may still have stale mounts.";
+        announce(client, writer, node, "FailoverMarkWithdrawn", text).await;
     }
     outcome
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
-use mountguard_model::{Node, Text};
+use mountguard_model::{Node, Pod, Text};
 
 use crate::words::excerpt;
 
@@ -53,6 +53,8 @@ pub enum Evidence {
     State(String),
     /// What a reader could get wrong.
     Note(String),
+    /// The controller's word on why it leaves a pod on a lost node.
+    NoFailover(String),
 }
 
 impl Message {
@@ -83,12 +85,19 @@ impl Evidence {
 
     /// Without their origin.
     pub fn words(&self) -> &str {
-        let (Self::Quote { text, .. } | Self::State(text) | Self::Note(text)) = self;
+        let (Self::Quote { text, .. }
+        | Self::State(text)
+        | Self::Note(text)
+        | Self::NoFailover(text)) = self;
         text
     }
 
     pub(crate) fn note(note: impl Into<String>) -> Self {
         Self::Note(note.into())
+    }
+
+    pub(crate) fn of_withheld_failover(pod: &Pod) -> Option<Self> {
+        Some(Self::NoFailover(excerpt(&pod.withheld_failover()?.message)))
     }
 
     pub(crate) fn of_unready(node: &Node) -> Option<Self> {
@@ -107,7 +116,7 @@ impl fmt::Display for Evidence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Quote { origin, text } => write!(f, "{origin}: {text}"),
-            Self::State(state) => f.write_str(state),
+            Self::State(state) | Self::NoFailover(state) => f.write_str(state),
             Self::Note(note) => write!(f, "note: {note}"),
         }
     }

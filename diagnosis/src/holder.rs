@@ -84,6 +84,8 @@ pub(crate) fn examine(clues: &mut Clues, pod: &Pod, claim: &PersistentVolumeClai
         }
         None => format!("no pod that can be seen uses {claim_id} on another node"),
     };
+    let withheld = holder.into_iter().chain([pod]).find_map(Evidence::of_withheld_failover);
+    let about_the_node = about_the_node.into_iter().chain(withheld.filter(|_| down.is_some()));
     for line in attached.chain([held]).map(Evidence::from).chain(about_the_node) {
         clues.add(story, &MULTI_ATTACH, Strength::Exact, line);
     }

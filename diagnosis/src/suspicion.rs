@@ -15,7 +15,9 @@ pub fn is_suspect(object: &Object) -> bool {
         Object::Pod(pod) => {
             let is_well = pod.has_finished() || pod.is_ready() && !pod.is_stuck();
             let is_leaving = pod.metadata.is_terminating();
-            (if is_leaving { pod.has_storage() } else { !is_well }) || pod.is_marked_stuck()
+            (if is_leaving { pod.has_storage() } else { !is_well })
+                || pod.is_marked_stuck()
+                || pod.withheld_failover().is_some()
         }
         Object::Claim(it) => {
             it.is_stuck() || it.metadata.is_terminating() || it.is_growing() == Some(true)

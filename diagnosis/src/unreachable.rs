@@ -58,6 +58,7 @@ pub(crate) fn examine(clues: &mut Clues, pod: &Pod) -> bool {
         "may still be running there"
     };
     blame(clues, &Story::Whole, node, format!("{id} has its volumes on {name}, and {state}"));
+    say_why_it_stays(clues, pod);
     true
 }
 
@@ -88,7 +89,14 @@ pub(crate) fn examine_orphan(clues: &mut Clues, pod: &Pod) -> bool {
     clue.facts.offer(Fact::Attachment, attachment.map_or("", |it| &it.metadata.name));
     clue.facts.offer(Fact::Holder, &pod.metadata.name);
     clue.facts.offer(Fact::HolderNamespace, &pod.metadata.namespace);
+    say_why_it_stays(clues, pod);
     true
+}
+
+fn say_why_it_stays(clues: &mut Clues, pod: &Pod) {
+    if let Some(clue) = clues.clue(&Story::Whole, &NODE_UNREACHABLE) {
+        clue.evidence.extend(Evidence::of_withheld_failover(pod));
+    }
 }
 
 /// With no right to read nodes, a pod still shows what the node controller did to it. That is the

@@ -11,6 +11,7 @@ use mountguard_model::printable;
 const MAX_BYTES: usize = 960;
 /// A fix gives up its command before the evidence gets less than this.
 const MIN_EVIDENCE_BYTES: usize = 160;
+const MAX_FAILOVER_BYTES: usize = 320;
 pub(crate) const MAX_NAMED: usize = 3;
 
 pub(crate) struct Words {
@@ -23,7 +24,13 @@ impl Words {
     pub(crate) fn of(conclusion: &Conclusion) -> Self {
         let doubt =
             if conclusion.confidence() == Confidence::Low { " (low confidence)" } else { "" };
-        let summary = format!("{}{doubt}", conclusion.advice().summary);
+        let mut summary = format!("{}{doubt}", conclusion.advice().summary);
+        // Unlike other evidence, a change to it is worth a write.
+        if let Some(it) =
+            conclusion.evidence.iter().find(|it| matches!(it, Evidence::NoFailover(_)))
+        {
+            summary = format!("{summary} {}", shorten(&plain(it.words()), MAX_FAILOVER_BYTES));
+        }
         let room = MAX_BYTES.saturating_sub(summary.len());
         let fix = conclusion.fix.first().map(|it| fix(it, room.saturating_sub(MIN_EVIDENCE_BYTES)));
         let fix = fix.unwrap_or_default();

@@ -49,6 +49,10 @@ pub struct Fencing {
 }
 
 impl Rules {
+    pub fn for_a_controller(mode: Mode, fencing: Fencing, claim_annotations: bool) -> Self {
+        Self { mode, claim_annotations, fencing: Some(fencing), says_off: false, only: None }
+    }
+
     /// One who has not watched the node, and so needs a proof.
     pub fn for_a_person(says_off: bool, only: Option<BTreeSet<ObjectRef>>) -> Self {
         Self { mode: Mode::Proven, claim_annotations: true, fencing: None, says_off, only }

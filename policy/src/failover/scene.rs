@@ -50,7 +50,7 @@ pub struct Census {
 pub struct Watched {
     /// Since then the node's [`Life`] has not changed, and the rest of the cluster has been well.
     pub silent_since: Option<Timestamp>,
-    /// When the cloud's taint arrived, in the node's present boot.
+    /// When the cloud's taint arrived, unless the kubelet has reported since.
     pub shut_down: Option<Timestamp>,
 }
 
