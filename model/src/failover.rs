@@ -7,16 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::{Text, Time, fields};
+use crate::install::{FAILOVER_CONDITION, FAILOVER_REASON};
 use crate::meta::Condition;
 use crate::node::{Node, Taint};
 use crate::pod::Pod;
 
 /// The annotation or label with which a claim or a namespace chooses its mode.
 pub const FAILOVER: &str = "mountguard.io/failover";
-/// The type of the condition that says why a pod is left on an unreachable node.
-pub const FAILOVER_CONDITION: &str = "mountguard.io/Failover";
-/// The reason of the `DisruptionTarget` condition of a pod that a failover has marked Failed.
-pub const FAILOVER_REASON: &str = "FailoverByMountguard";
 /// The key of our taint on a node that has lost volumes, and of the annotation with its [`Quarantine`].
 pub const FAILED_OVER: &str = "mountguard.io/failed-over";
 /// The annotation that holds a person's word that the machine is off, as the [`Life`] that it ended.

@@ -20,6 +20,10 @@ pub const PROBATION: &str = "mountguard.io/Probation";
 pub const SICK_TAINT: &str = "mountguard.io/sick";
 /// The annotation in which a node lists the workloads whose pods were moved off it.
 pub const MOVED: &str = "mountguard.io/moved";
+/// The type of the condition that says why a pod is left on an unreachable node.
+pub const FAILOVER_CONDITION: &str = "mountguard.io/Failover";
+/// The reason of the `DisruptionTarget` condition of a pod that a failover has marked Failed.
+pub const FAILOVER_REASON: &str = "FailoverByMountguard";
 /// The reasons of its Events that name a cause, and that take one back.
 pub const STUCK_REASON: &str = "VolumeStuck";
 pub const UNSTUCK_REASON: &str = "VolumeUnstuck";

@@ -6,9 +6,8 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::container::{Container, ContainerStatus, DriverContainer, SecurityContext, Waiting};
-use crate::failover::{FAILOVER_CONDITION, FAILOVER_REASON};
 use crate::fields::{Text, fields};
-use crate::install::STUCK;
+use crate::install::{FAILOVER_CONDITION, FAILOVER_REASON, STUCK};
 use crate::kind::{Kind, ObjectRef};
 use crate::maps::Labels;
 use crate::meta::{Condition, Named, ObjectMeta, owner_above};
