@@ -32,7 +32,7 @@ pub(crate) async fn run(context: &Context, rules: &Rules) {
     let (mut vigils, mut board) = (Vigils::default(), Board::new(context));
     loop {
         if context.known.read().is_current() {
-            vigils.observe(&context.known.read().cache);
+            vigils.observe(&context.known.read().cache, context.now());
             let court = Court::new(context, rules, &vigils);
             let due = vigils.due(context, rules);
             let hearings = stream::iter(due).map(|(name, vigil)| Box::pin(court.hear(name, vigil)));

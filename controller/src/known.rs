@@ -31,6 +31,7 @@ use self::directory::Directory;
 pub(crate) use self::dossier::Dossier;
 use self::dossier::Wants;
 use self::endings::Endings;
+pub(crate) use self::farewells::DELETION_MATTERS;
 use self::farewells::Farewells;
 pub(crate) use self::key::Key;
 use self::lines::Lines;

@@ -76,6 +76,9 @@ fields! {
         nfs: Option<Box<NfsSource>>,
         host_path: Option<Box<PathSource>>,
         empty_dir: Option<IgnoredAny>,
+        /// An image or a repository that the kubelet fetches.
+        #[serde(rename = "image", alias = "gitRepo")]
+        fetched: Option<IgnoredAny>,
     }
     ClaimSource { claim_name: Text, read_only: bool }
     EphemeralSource { volume_claim_template: PersistentVolumeClaim }

@@ -45,6 +45,12 @@ impl Client {
                 scene.waiters.push(*pod);
             }
         }
+        let with_claims = scene.residents.iter().filter(|it| it.claims().next().is_some());
+        for id in with_claims.filter_map(|it| it.metadata.owner()).collect::<BTreeSet<_>>() {
+            if let Some(Object::Workload(owner)) = self.get(&id).await? {
+                scene.templates.insert(id, owner.spec.template);
+            }
+        }
         let pods = scene.residents.iter().chain(&scene.waiters);
         let claims: BTreeSet<_> = pods.flat_map(Pod::claims).map(|it| it.1).collect();
         for name in claims.iter().map(|it| &it.namespace).collect::<BTreeSet<_>>() {

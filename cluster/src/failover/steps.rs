@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use kube::api::{DeleteParams, Preconditions};
 use mountguard_model::{
-    CSI_IN_USE, FAILED_OVER, FAILOVER_REASON, Kind, POWERED_OFF, Taint, Text, Versioned,
+    CSI_IN_USE, Condition, FAILED_OVER, FAILOVER_REASON, Kind, Life, POWERED_OFF, SHUTDOWN_TAINT,
+    Taint, Text, Versioned,
 };
 use mountguard_policy::failover::{Step, Vitals};
 use serde_json::{Value, json};
@@ -13,22 +14,41 @@ use crate::error::Error;
 use crate::write::{NewCondition, Part, Target};
 
 /// The node as a plan found it, and as the steps so far have left it.
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Footing {
     name: Text,
     node: Option<Target>,
-    renewed: Option<Timestamp>,
+    signs: Signs,
+}
+
+/// Not the Node's version, which the attach controller changes with each volume that it detaches.
+#[derive(PartialEq)]
+struct Signs {
+    life: Life,
+    ready: Option<Condition>,
+    is_shut_down: bool,
+}
+
+impl Signs {
+    fn of(vitals: &Vitals) -> Self {
+        let node = vitals.node.as_ref();
+        let ready = node.and_then(|it| it.condition("Ready")).cloned();
+        Self {
+            life: vitals.life(),
+            ready,
+            is_shut_down: node.is_some_and(|it| it.has_taint(SHUTDOWN_TAINT)),
+        }
+    }
 }
 
 impl Footing {
-    pub fn of(Vitals { name, node, renewed }: &Vitals) -> Self {
-        let node = node.as_ref().map(|it| Target::new(Kind::Node, &it.metadata));
-        Self { name: name.clone(), node, renewed: *renewed }
+    pub fn of(vitals: &Vitals) -> Self {
+        let node = vitals.node.as_ref().map(|it| Target::new(Kind::Node, &it.metadata));
+        Self { name: vitals.name.clone(), node, signs: Signs::of(vitals) }
     }
 }
 
 impl Client {
-    /// One write, unless anyone else has touched the node or its Lease since the plan was made.
+    /// One write, unless the node has given a sign of life since the plan was made.
     pub async fn take_step(
         &self,
         footing: &mut Footing,
@@ -36,7 +56,7 @@ impl Client {
         now: Timestamp,
     ) -> Result<(), Error> {
         let stirred = Error::Stirred(footing.name.clone());
-        if Footing::of(&self.vitals(&footing.name).await?) != *footing {
+        if Signs::of(&self.vitals(&footing.name).await?) != footing.signs {
             return Err(stirred);
         }
         match (step, &mut footing.node) {

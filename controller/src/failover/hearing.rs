@@ -40,8 +40,10 @@ impl<'a> Court<'a> {
 
     pub(super) async fn hear(&self, node: &str, vigil: &mut Vigil) {
         vigil.again = match self.decide(node, vigil).await {
-            Ok((scene, plan)) => {
-                let again = self.carry_out(&scene, &plan).await;
+            Ok((scene, mut plan)) => {
+                let is_current = self.carry_out(&scene, &mut plan).await;
+                let again =
+                    if is_current { self.next_look(&plan, vigil) } else { self.context.now() };
                 vigil.withheld = Some(plan.withheld).filter(|_| !scene.vitals.answers());
                 again
             }
@@ -101,28 +103,49 @@ impl<'a> Court<'a> {
         Ok(pods)
     }
 
-    /// Says when to look again.
-    async fn carry_out(&self, scene: &Scene, plan: &Plan) -> Timestamp {
+    /// A pod whose step fails is withheld after all, and holds up no other. False if what the plan
+    /// rested on has changed.
+    async fn carry_out(&self, scene: &Scene, plan: &mut Plan) -> bool {
         let (context, mut footing) = (self.context, Footing::of(&scene.vitals));
+        let mut failed = Vec::new();
         for step in &plan.steps {
+            if failed.iter().any(|it| step.rests_on(it)) {
+                continue;
+            }
             let (act, about) = subject_of(step, scene);
             let write = Box::pin(context.client.take_step(&mut footing, step, context.now()));
             match self.writer.act(act, &about, write).await {
-                Outcome::Done => {}
-                Outcome::Outdated => return context.now(),
-                Outcome::Forbidden | Outcome::Failed => return context.now() + SOON,
-            }
-            if let Some(notice) = words::notice(step, scene) {
-                let write = Box::pin(context.client.publish(&notice, context.now()));
-                self.writer.act(Act::Event, &about, write).await;
+                Outcome::Outdated => return false,
+                Outcome::Done => {
+                    if let Some(notice) = words::notice(step, scene) {
+                        let write = Box::pin(context.client.publish(&notice, context.now()));
+                        self.writer.act(Act::Event, &about, write).await;
+                    }
+                }
+                Outcome::Forbidden | Outcome::Failed => {
+                    let pods =
+                        step.pods().unwrap_or_else(|| plan.rescued.keys().cloned().collect());
+                    let hindrance = Hindrance::StepFailed(step.to_string());
+                    plan.withheld.extend(pods.into_iter().map(|it| (it, hindrance.clone())));
+                    failed.push(step.clone());
+                }
             }
         }
-        let changes_by_itself = plan.withheld.values().filter_map(|it| match it {
+        true
+    }
+
+    fn next_look(&self, plan: &Plan, vigil: &Vigil) -> Timestamp {
+        let (now, before) = (self.context.now(), vigil.withheld.as_ref());
+        let changes_by_itself = plan.withheld.iter().filter_map(|(id, it)| match it {
             Hindrance::Waiting(due) => Some(*due),
-            Hindrance::SignOfLife | Hindrance::Settling => Some(context.now() + SOON),
+            // A second failure of one step is likelier a refusal than a mishap.
+            Hindrance::StepFailed(_) if before.and_then(|all| all.get(id)) == Some(it) => None,
+            Hindrance::StepFailed(_) | Hindrance::SignOfLife | Hindrance::Settling => {
+                Some(now + SOON)
+            }
             _ => None,
         });
-        changes_by_itself.fold(context.now() + ROUTINE, Timestamp::min)
+        changes_by_itself.fold(now + ROUTINE, Timestamp::min)
     }
 }
 

@@ -251,3 +251,64 @@ async fn the_off_switch_takes_the_taint_and_the_conditions_back() {
     withdraw::everything(&context.client, &context.writer).await.unwrap();
     assert_eq!(marks(), [false; 2]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_to_the_node_that_is_no_sign_of_life_holds_up_no_pod() {
+    let server = cluster(&[shut_down(n1())]);
+    let client = leader(&server, DEFAULTS).await.client.clone();
+    let scene = client.scene("n1", &[]).await.unwrap();
+    let mut footing = Footing::of(&scene.vitals);
+    for (done, step) in decide(&scene, &rules(Mode::Proven), now()).steps.iter().enumerate() {
+        if done >= 2 {
+            let detached = json!({"status": {"volumesAttached": []}});
+            server.put(&stored(&server, "nodes", "n1").unwrap().with(detached));
+        }
+        client.take_step(&mut footing, step, now()).await.unwrap();
+    }
+    assert!(has_moved(&server));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_cannot_be_deleted_keeps_its_attachment_and_holds_up_no_other() {
+    let locked = resident("a", &["logs"]).label("locked", "");
+    let server = cluster(&[locked, claim("logs"), volume("logs"), attachment("logs")]);
+    during(&server, Mode::Fenced, async |_| {
+        server.delete(&n1());
+        wait(10).await;
+        assert!(has_moved(&server));
+        assert_eq!(server.list("volumeattachments")[0]["spec"], attachment("logs").0["spec"]);
+        assert_eq!(server.list("volumeattachments").len(), 1);
+        wait(10).await;
+        server.take_requests();
+        wait(60).await;
+        assert_eq!(writes(&server), ["DELETE pods"; 2]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_is_refused_is_named_on_the_pod() {
+    let server = cluster(&[shut_down(n1()).label("locked", "")]);
+    during(&server, Mode::Proven, async |_| wait(10).await).await;
+    assert_eq!(untouched(&server), "StepFailed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_went_long_ago_uses_up_the_budget_only_at_first() {
+    let leaked =
+        attachment("logs").with(json!({"metadata": {"name": "old"}, "spec": {"nodeName": "gone"}}));
+    let stuck = pod("next").claiming("logs").on("n2").phase("Pending");
+    let stuck = stuck.with(json!({"metadata": {"creationTimestamp": ago(900)}}));
+    let server = cluster(&[claim("logs"), volume("logs"), leaked, stuck]);
+    during(&server, Mode::Proven, async |context| {
+        let story = async {
+            wait(20).await;
+            server.put(&shut_down(n1()));
+            wait(90).await;
+            assert_eq!(untouched(&server), "TooManyUnreachable");
+        };
+        tokio::join!(story, pass(140, explain::run(context)));
+    })
+    .await;
+    assert!(has_moved(&server));
+}

@@ -10,7 +10,7 @@ use mountguard_policy::failover::{Census, Hindrance, Mode, Rules};
 
 use crate::args::SickNode;
 use crate::context::Context;
-use crate::known::Known;
+use crate::known::{DELETION_MATTERS, Known};
 
 const MAX_HEARD_PER_ROUND: usize = 16;
 /// Of one node. Any more come up as these get their volumes.
@@ -30,6 +30,8 @@ pub(super) struct Vigil {
     pub silence: Option<(Life, Timestamp)>,
     /// None until it has been heard.
     pub withheld: Option<BTreeMap<ObjectRef, Hindrance>>,
+    /// Since when its Node is known to be gone.
+    missed: Option<Timestamp>,
     /// When it is heard next, if its signs stay as they are.
     pub again: Timestamp,
 }
@@ -44,7 +46,7 @@ pub(super) struct Signs {
 }
 
 impl Vigils {
-    pub(super) fn observe(&mut self, known: &Known) {
+    pub(super) fn observe(&mut self, known: &Known, now: Timestamp) {
         let (index, mut census) = (&known.index, Census::default());
         let mut seen: BTreeMap<_, _> =
             known.farewells.deleted().map(|it| (it.clone(), Signs::default())).collect();
@@ -72,8 +74,6 @@ impl Vigils {
             }
         }
 
-        self.deleted = seen.values().filter(|it| it.version.is_empty()).count();
-        self.census = census.with_deleted(self.deleted);
         self.all.retain(|name, _| seen.contains_key(name));
         for (name, signs) in seen {
             let vigil = self.all.entry(name).or_default();
@@ -83,7 +83,12 @@ impl Vigils {
             if vigil.signs != signs {
                 (vigil.signs, vigil.again) = (signs, Timestamp::default());
             }
+            vigil.missed = vigil.missed.or(Some(now)).filter(|_| vigil.signs.version.is_empty());
         }
+        // An attachment can outlast its node by months.
+        let missed = self.all.values().filter_map(|it| it.missed);
+        self.deleted = missed.filter(|it| now.duration_since(*it) < DELETION_MATTERS).count();
+        self.census = census.with_deleted(self.deleted);
         if self.census.is_over_budget() {
             self.distrust();
         }

@@ -43,9 +43,7 @@ pub(super) fn notice(step: &Step, scene: &Scene) -> Option<Notice> {
         Step::Readmit { .. } => (
             node()?,
             "FailoverEnded",
-            format!(
-                "node/{name} is ready, and has none of the volumes that it lost still mounted."
-            ),
+            format!("node/{name} is ready, and reports none of the volumes that it lost in use."),
         ),
     };
     let is_warning = !matches!(step, Step::Readmit { .. });

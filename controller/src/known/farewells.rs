@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use mountguard_model::{Node, SHUTDOWN_TAINT, Text};
 
 /// By then Kubernetes has removed its pods, and their successors show what is left there.
-const DELETION_MATTERS: SignedDuration = SignedDuration::from_mins(2);
+pub(crate) const DELETION_MATTERS: SignedDuration = SignedDuration::from_mins(2);
 
 /// At most one entry for each node.
 #[derive(Default)]

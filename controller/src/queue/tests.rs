@@ -6,7 +6,7 @@ use itertools::Itertools;
 use mountguard_cluster::{Entry, LIFETIME, Reservations};
 use mountguard_fixtures::api_server::{ApiServer, Link, now};
 use mountguard_fixtures::objects::*;
-use mountguard_model::{Name, Pod, STUCK};
+use mountguard_model::{FAILOVER_REASON, Name, Pod, STUCK};
 use mountguard_policy::gate::Tenant;
 use mountguard_policy::sharing::Reservation;
 use mountguard_policy::{Consumer, VolumeSource};
@@ -334,6 +334,22 @@ async fn a_forced_delete_in_a_gap_of_the_watch_still_gets_its_grace_period() {
         assert_eq!(gated_pods(&server), "db-0 stray");
         pass(15).await;
         assert_eq!(gated_pods(&server), "stray");
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_was_failed_over_gets_none() {
+    let nfs = volume("data").spec(json!({"csi": null, "nfs": {}}));
+    let server = server("queue", &[nfs, pod("old").running_on("n1"), waiter("new", 0)]);
+    lead(&server, async |_| {
+        pass(600).await;
+        let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": FAILOVER_REASON, "lastTransitionTime": now()});
+        let old = pod("old").on("n1").phase("Failed").with(json!({"status": {"conditions": [mark]}}));
+        server.put(&old);
+        server.delete(&old);
+        pass(5).await;
+        assert_eq!(gated_pods(&server), "");
     })
     .await;
 }

@@ -168,7 +168,9 @@ fn steps(scene: &Scene, rules: &Rules, cases: &[Case]) -> Vec<Step> {
             {
                 let (attachment, volume) =
                     (attachment.metadata.clone(), volume.metadata.name.clone());
-                steps.push(Step::Detach { attachment, volume, grounds });
+                let users = rescued.iter().filter(|it| it.0.volumes.contains_key(key));
+                let pods = users.map(|it| it.0.pod.id()).collect();
+                steps.push(Step::Detach { attachment, volume, pods, grounds });
             }
         }
     }

@@ -50,6 +50,8 @@ pub enum Hindrance {
     NotFenced(Text, Unfenced),
     #[error("the node has until {0:.0} to come back")]
     Waiting(Timestamp),
+    #[error("the step \"{0}\" has failed, and the controller's log says why")]
+    StepFailed(String),
 
     #[error("the node has not yet been ready for 30 s")]
     Settling,

@@ -16,15 +16,15 @@ pub(super) struct Holding<'a> {
 
 impl Scene {
     pub(super) fn holdings<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = Holding<'a>> {
-        // Such as a store of secrets, which holds no data of the pod's.
-        let is_projected = |it: &Volume| it.csi.as_ref().is_some_and(|it| it.read_only);
-        let all = pod.spec.volumes.iter();
-        all.filter(move |it| it.host_path.is_some() || it.is_storage() && !is_projected(it)).map(
-            |source| {
-                let backing = pod.claim_behind(source).and_then(|it| self.backings.get(&it));
-                Holding { source, backing }
-            },
-        )
+        // A kind of volume that the model does not know may well be a disk.
+        let holds_no_data = |it: &Volume| {
+            let is_projected = it.files.is_some() || it.csi.as_ref().is_some_and(|it| it.read_only);
+            is_projected || it.empty_dir.is_some() || it.fetched.is_some()
+        };
+        pod.spec.volumes.iter().filter(move |it| !holds_no_data(it)).map(|source| {
+            let backing = pod.claim_behind(source).and_then(|it| self.backings.get(&it));
+            Holding { source, backing }
+        })
     }
 
     /// Whether the selector names one node. Drivers of local disks do so with a key of their own.

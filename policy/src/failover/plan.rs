@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use itertools::Itertools;
-use mountguard_model::{FAILED_OVER, Life, ObjectMeta, ObjectRef, Quarantine, Text};
+use mountguard_model::{FAILED_OVER, Kind, Life, ObjectMeta, ObjectRef, Quarantine, Text};
 
 use super::hindrance::Hindrance;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
-    /// In order. None may be taken unless all before it have been.
+    /// In order. Once one has failed, none that [rests on](Step::rests_on) it may be taken.
     pub steps: Vec<Step>,
     /// The pods that leave the node, or get a volume from it.
     pub rescued: BTreeMap<ObjectRef, Grounds>,
@@ -48,10 +48,26 @@ pub enum Step {
     #[non_exhaustive]
     Delete { pod: ObjectMeta },
     #[non_exhaustive]
-    Detach { attachment: ObjectMeta, volume: Text, grounds: Grounds },
+    Detach { attachment: ObjectMeta, volume: Text, pods: Vec<ObjectRef>, grounds: Grounds },
     /// Takes all marks of a failover off a node that is back.
     #[non_exhaustive]
     Readmit {},
+}
+
+impl Step {
+    /// The pods that it is taken for. With none, it is for all.
+    pub fn pods(&self) -> Option<Vec<ObjectRef>> {
+        match self {
+            Self::Fail { pod, .. } | Self::Delete { pod } => Some(vec![pod.id(Kind::Pod)]),
+            Self::Detach { pods, .. } => Some(pods.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn rests_on(&self, earlier: &Self) -> bool {
+        let (own, its) = (self.pods().unwrap_or_default(), earlier.pods());
+        its.is_none_or(|its| its.iter().any(|it| own.contains(it)))
+    }
 }
 
 impl fmt::Display for Step {

@@ -19,6 +19,8 @@ pub struct Scene {
     pub waiters: Vec<Pod>,
     /// For the claims of both. One that is missing or unbound has none.
     pub backings: BTreeMap<ObjectRef, Backing>,
+    /// Of the owners of those residents that have claims, where Kubernetes' own workloads are.
+    pub templates: BTreeMap<ObjectRef, Pod>,
     pub namespaces: BTreeMap<Text, ObjectMeta>,
 }
 

@@ -66,18 +66,25 @@ fn check_successor(scene: &Scene, pod: &Pod) -> Result<(), Hindrance> {
         Some("DaemonSet") => return Err(Hindrance::DaemonSet),
         Some(_) => {}
     }
-    // That pin is ours, and its successor gets another.
-    let is_colocated =
-        pod.ticket().is_some_and(|it| it.claims.values().any(|it| *it != Sharing::Queue));
-    let is_pinned = pod.spec.node_selector.get(HOSTNAME).is_some() && !is_colocated
-        || pod.spec.affinity.node_affinity.required.iter().any(|it| scene.is_only_choice(it))
-        // No scheduler picks a silent node, so its template names it.
-        || scene.fell_silent().filter(|_| !scene.vitals.answers()).is_some_and(|it| pod.metadata.created() > Some(it));
-    if is_pinned {
+    if is_pinned(scene, pod) {
         return Err(Hindrance::Pinned);
     }
     let placed = pod.condition("PodScheduled").and_then(|it| it.last_transition_time.get());
     let registered = scene.vitals.node.as_ref().and_then(|it| it.metadata.created());
     let is_older = placed.max(pod.started()).is_some_and(|it| Some(it) < registered);
     if is_older { Err(Hindrance::NewNode) } else { Ok(()) }
+}
+
+fn is_pinned(scene: &Scene, pod: &Pod) -> bool {
+    let has_a_hostname = |it: &Pod| it.spec.node_selector.get(HOSTNAME).is_some();
+    // A pin that the queue has added is not its successor's.
+    let may_be_ours =
+        || pod.ticket().is_some_and(|it| it.claims.values().any(|it| *it != Sharing::Queue));
+    let template = pod.metadata.owner().and_then(|it| scene.templates.get(&it));
+    // No scheduler picks a silent node.
+    let silence = scene.fell_silent().filter(|_| !scene.vitals.answers());
+    template.is_some_and(|it| it.node().is_some() || has_a_hostname(it))
+        || has_a_hostname(pod) && !may_be_ours()
+        || pod.spec.affinity.node_affinity.required.iter().any(|it| scene.is_only_choice(it))
+        || silence.is_some_and(|it| pod.metadata.created() > Some(it))
 }

@@ -46,6 +46,8 @@ pub enum Stay {
 impl Tenant {
     pub fn of(pod: &Pod) -> Self {
         let grace_seconds = pod.spec.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS);
+        // Its machine is off, or else a detach cuts it off.
+        let grace_seconds = if pod.is_failed_over() { 0 } else { grace_seconds };
         Self { grace_seconds, ..Self::from(&Consumer::new(pod)) }
     }
 

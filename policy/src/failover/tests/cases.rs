@@ -122,6 +122,10 @@ fn without_one_every_volume_must_be_fenced_and_the_silence_watched() {
         ("not attached", fenced().without(&attachment("data")), "db: NotFenced"),
         ("an inline share", inline(json!({"name": "x", "nfs": {"server": "a"}})), "db: NotFenced"),
         ("inline secrets", inline(json!({"name": "x", "csi": {"readOnly": true}})), MOVED),
+        ("inline iSCSI", inline(json!({"name": "x", "iscsi": {}})), "db: UnknownVolume"),
+        ("a later kind", inline(json!({"name": "x", "hologram": {}})), "db: UnknownVolume"),
+        ("a token", inline(json!({"name": "x", "projected": {}})), MOVED),
+        ("an image", inline(json!({"name": "x", "image": {}})), MOVED),
         ("scratch space", inline(json!({"name": "x", "emptyDir": {}})), MOVED),
         (
             "a host path",
@@ -188,6 +192,10 @@ fn some_pods_always_stay() {
     let only = |key, value| json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term(key, "In", &[value])]}}});
     let made = |age| json!({"metadata": {"creationTimestamp": ago(age)}});
     let ticket = gated("db", 0, &["data=colocate"]).0["metadata"]["annotations"][TICKET].clone();
+    let ours = || db().selecting(HOST, "host-1").annotation(TICKET, ticket.as_str().unwrap());
+    let owned = |template: Json| {
+        proven().with(Json::new("StatefulSet", "shop", "db").spec(json!({"template": template.0})))
+    };
     check([
         (
             "bare",
@@ -201,12 +209,15 @@ fn some_pods_always_stay() {
         ("finished", as_db(db().phase("Succeeded")), ""),
         ("stateless", as_db(resident("db", &[])), "db: NoVolume"),
         ("pinned", as_db(db().selecting(HOST, "host-1")), "db: Pinned"),
-        (
-            "by us",
-            as_db(db().selecting(HOST, "host-1").annotation(TICKET, ticket.as_str().unwrap())),
-            MOVED,
-        ),
+        ("by us", as_db(ours()), MOVED),
         ("by affinity", as_db(db().node_terms([term(HOST, "In", &["host-1"])])), "db: Pinned"),
+        ("by its template", owned(db().on("n1")), "db: Pinned"),
+        (
+            "by its template and us",
+            owned(pod("db").selecting(HOST, "host-1")).with(ours()),
+            "db: Pinned",
+        ),
+        ("not by its template", owned(pod("db")), MOVED),
         ("to two nodes", as_db(db().node_terms([term(HOST, "In", &["host-1", "host-2"])])), MOVED),
         ("put on the silent node", as_db(db().with(made(10))), "db: Pinned"),
         (

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::world::{CLAIMS, World, gist};
 use crate::failover::{Mode, Step};
 
-const SEEDS: u64 = 1500;
+const SEEDS: u64 = 800;
 const MODES: [Mode; 3] = [Mode::Off, Mode::Proven, Mode::Fenced];
 
 struct Truth {

@@ -70,6 +70,7 @@ impl World {
                 }
                 Object::Pod(it) if it.node() == Some("n1") => scene.residents.push(*it),
                 Object::Pod(it) => scene.waiters.push(*it),
+                Object::Workload(it) => drop(scene.templates.insert(it.id(), it.spec.template)),
                 Object::Namespace(it) => drop(scene.namespaces.insert("shop".into(), it.metadata)),
                 Object::Claim(claim) => {
                     let find = |like: Json| self.objects.get(&like.object().id());
