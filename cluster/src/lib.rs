@@ -33,6 +33,7 @@ mod store;
 mod switch;
 mod tasks;
 mod tenancy;
+mod turn;
 mod watch;
 mod write;
 

@@ -63,6 +63,14 @@ pub struct Holding {
     pub at: Timestamp,
 }
 
+impl Refusal {
+    /// The pods that it names as holders of this claim.
+    pub fn holders_of<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Holding> {
+        let all = if let Self::Ours { holders, .. } = self { &holders[..] } else { &[] };
+        all.iter().filter(move |it| it.claim == claim)
+    }
+}
+
 impl Index {
     /// None if nothing tells, as when its Events have expired.
     pub fn refusal_of(&self, workload: &Workload) -> Option<Refusal> {

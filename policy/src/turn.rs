@@ -16,7 +16,9 @@ mod tests;
 pub mod wants;
 mod woken;
 
-pub use self::claim::{Claim, OPERATOR_GRACE, SETTLING, User, is_recent_holder, operator_of};
+pub use self::claim::{
+    Claim, OPERATOR_GRACE, SETTLING, User, is_recent_holder, is_twin, is_unguarded, operator_of,
+};
 pub use self::claimant::{Claimant, State, Wait};
 pub use self::line::{Line, Obstacle};
 pub use self::woken::{Try, Woken};

@@ -7,12 +7,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use mountguard_cluster::{Error, LIFETIME};
 use mountguard_diagnosis::{Holding, Lead, Refusal};
-use mountguard_model::{CsiSource, Kind, Object, ObjectRef, Pod, Text, VolumePhase, Workload};
-use mountguard_policy::sharing::is_open_to_all;
-use mountguard_policy::turn::wants::{pod_for, shared_claims};
-use mountguard_policy::turn::{Claim, Line, Obstacle, State, User, Wait, Woken, operator_of};
-use mountguard_policy::{ClusterView, Consumer, Settings, VolumeSource};
-use parking_lot::Mutex;
+use mountguard_model::{CsiSource, Kind, Object, ObjectRef, Text, Workload};
+use mountguard_policy::VolumeSource;
+use mountguard_policy::turn::{
+    Claim, Line, Obstacle, State, Wait, Woken, is_twin, is_unguarded, operator_of,
+};
 use tracing::{debug, error, warn};
 
 use super::acts;
@@ -99,8 +98,7 @@ impl Hearing<'_> {
             return Ok(());
         }
 
-        let workloads = self.workloads_on(&claims).await?;
-        let pods = self.pods_of(&workloads, &claims).await?;
+        let (workloads, pods) = context.client.contenders(self.namespace, &claims).await?;
         let now = context.now();
         let line = Line::new(&workloads, &pods, &claims, wait_of, now);
         for (claimant, turn) in line.turns() {
@@ -125,11 +123,7 @@ impl Hearing<'_> {
     }
 
     fn holdings<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Holding> {
-        let all = self.refusals.values().flat_map(|it| match it {
-            Refusal::Ours { holders, .. } => &holders[..],
-            Refusal::Theirs => &[],
-        });
-        all.filter(move |it| it.claim == claim)
+        self.refusals.values().flat_map(move |it| it.holders_of(claim))
     }
 
     /// None for one that any pod may use.
@@ -138,21 +132,16 @@ impl Hearing<'_> {
         let Some(Object::Claim(claim)) = context.read(&id).await? else { return Ok(None) };
         let operator = operator_of(&claim.metadata);
         let volume = ObjectRef::new(Kind::PersistentVolume, "", &claim.spec.volume_name);
-        let (mut view, mut has_twin) = (ClusterView::default(), false);
-        view.apply(Object::Claim(claim));
+        let (mut objects, mut has_twin) = (vec![Object::Claim(claim)], false);
         if let Some(Object::Volume(volume)) = context.read(&volume).await? {
             if let Some(csi) = &volume.spec.csi {
                 has_twin = self.has_twin(&volume.id(), csi).await?;
                 let driver = ObjectRef::new(Kind::CSIDriver, "", &csi.driver);
-                context.read(&driver).await?.into_iter().for_each(|it| view.apply(it));
+                objects.extend(context.read(&driver).await?);
             }
-            view.apply(Object::Volume(volume));
+            objects.push(Object::Volume(volume));
         }
-        // The webhook's settings are not ours to know, but a rejection shows that it guards this one.
-        let source = VolumeSource::Claim(id.full_name());
-        if self.holdings(name).next().is_none()
-            && is_open_to_all(&source, &Consumer::default(), &view, &Settings::default())
-        {
+        if self.holdings(name).next().is_none() && is_unguarded(&id, objects) {
             return Ok(None);
         }
 
@@ -164,14 +153,14 @@ impl Hearing<'_> {
         operators.extend(operator.filter(|_| operators.is_empty()));
         Ok(Some(Claim {
             unheld_since: history.and_then(|it| it.unheld_since).unwrap_or_else(|| context.now()),
-            reserved_until: self.reserved_until(&source).await?,
+            reserved_until: self.reserved_until(&VolumeSource::Claim(id.full_name())).await?,
             past_holders: seen.chain(named).collect(),
             operators,
             is_out_of_sight: has_twin || history.is_none(),
         }))
     }
 
-    /// Whether another claim has the same disk. A recovery with Retain leaves a Released volume behind.
+    /// Whether another claim has the same disk.
     async fn has_twin(&self, volume: &ObjectRef, csi: &CsiSource) -> Result<bool, Error> {
         let others = {
             let known = &self.context.known.read().cache;
@@ -183,8 +172,7 @@ impl Hearing<'_> {
         }
         for id in &others {
             if let Some(Object::Volume(other)) = self.context.read(id).await?
-                && other.status.phase == VolumePhase::Bound
-                && other.spec.csi.as_ref().is_some_and(|it| it.driver == csi.driver)
+                && is_twin(&other, csi)
             {
                 return Ok(true);
             }
@@ -205,41 +193,5 @@ impl Hearing<'_> {
             }
         }
         Ok(None)
-    }
-
-    /// The index has none of those that look well, as a database does for a moment without its pod.
-    async fn workloads_on(&self, claims: &BTreeMap<Text, Claim>) -> Result<Vec<Workload>, Error> {
-        let found = Mutex::new(Vec::new());
-        let take = |object| {
-            if let Object::Workload(it) = object
-                && (shared_claims(&it).any(|it| claims.contains_key(it))
-                    || claims.keys().any(|claim| pod_for(&it, claim).is_some()))
-            {
-                found.lock().push(*it);
-            }
-        };
-        for kind in [Kind::Deployment, Kind::ReplicaSet, Kind::StatefulSet, Kind::DaemonSet] {
-            self.context.client.list_each(kind, Some(self.namespace), &take).await?;
-        }
-        Ok(found.into_inner())
-    }
-
-    async fn pods_of(
-        &self,
-        workloads: &[Workload],
-        claims: &BTreeMap<Text, Claim>,
-    ) -> Result<Vec<User>, Error> {
-        let owners: BTreeSet<_> = workloads.iter().map(Workload::id).collect();
-        let bears_on_it = |pod: &Pod| {
-            pod.claims().any(|(_, it)| claims.contains_key(&it.name))
-                || pod.metadata.owner().is_some_and(|it| owners.contains(&it))
-        };
-        let found = Mutex::new(Vec::new());
-        let take = |object| match object {
-            Object::Pod(pod) if bears_on_it(&pod) => found.lock().extend(User::of(&pod)),
-            _ => {}
-        };
-        self.context.client.list_each(Kind::Pod, Some(self.namespace), take).await?;
-        Ok(found.into_inner())
     }
 }

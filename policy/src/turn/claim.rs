@@ -1,10 +1,16 @@
 //! What bears on one claim.
 
 use jiff::{SignedDuration, Timestamp};
-use mountguard_model::{ObjectMeta, ObjectRef, Pod, Text};
+use mountguard_model::{
+    CsiSource, Object, ObjectMeta, ObjectRef, PersistentVolume, Pod, Text, VolumePhase,
+};
 
 use super::wants::Presence;
-use crate::consumer::Controller;
+use crate::consumer::{Consumer, Controller};
+use crate::settings::Settings;
+use crate::sharing::is_open_to_all;
+use crate::source::VolumeSource;
+use crate::view::ClusterView;
 
 /// Time for whoever has deleted a pod to make it again.
 pub const SETTLING: SignedDuration = SignedDuration::from_secs(2);
@@ -56,6 +62,22 @@ impl User {
             Presence::Unavailable
         }
     }
+}
+
+/// Whether the webhook lets any pod use it, by its defaults. `objects` are the claim, its volume
+/// and its driver. The webhook's settings may differ, so a rejection over the claim outranks this.
+pub fn is_unguarded(claim: &ObjectRef, objects: impl IntoIterator<Item = Object>) -> bool {
+    let mut view = ClusterView::default();
+    objects.into_iter().for_each(|it| view.apply(it));
+    let source = VolumeSource::Claim(claim.full_name());
+    is_open_to_all(&source, &Consumer::default(), &view, &Settings::default())
+}
+
+/// Whether another volume of this one's handle gives a second claim the same disk. A recovery with
+/// Retain leaves a Released one behind, which does not.
+pub fn is_twin(other: &PersistentVolume, of: &CsiSource) -> bool {
+    other.status.phase == VolumePhase::Bound
+        && other.spec.csi.as_ref().is_some_and(|it| it.driver == of.driver)
 }
 
 /// Whether a holder went so shortly before the last one that its operator may still replace it.

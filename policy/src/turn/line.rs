@@ -79,6 +79,17 @@ impl<'a> Line<'a> {
         until.filter(|it| *it > self.now).map(Obstacle::Until)
     }
 
+    /// What keeps any of its claims from being free for it. One that will pass comes last.
+    pub fn obstacle_for(&self, claimant: &Claimant) -> Option<Obstacle> {
+        // Any pod in the cluster may name the same disk.
+        let volumes = &claimant.workload.spec.template.spec.volumes;
+        if volumes.iter().any(|it| it.cloud_disks().iter().any(Option::is_some)) {
+            return Some(Obstacle::OutOfSight);
+        }
+        let obstacles = claimant.claims().filter_map(|it| self.obstacle(it, Some(claimant)));
+        obstacles.min_by_key(|it| matches!(it, Obstacle::Until(_)))
+    }
+
     /// For each rejected workload, the try that is due. No two that get one have a claim in common.
     pub fn turns(&self) -> Vec<(&Claimant<'a>, Result<Try, Obstacle>)> {
         let has_its_turn = |it: &&Claimant| it.woken.is_some_and(|it| it.has_its_turn(self.now));
@@ -88,13 +99,7 @@ impl<'a> Line<'a> {
         let mut taken: BTreeMap<_, _> =
             self.claimants.iter().filter(has_its_turn).flat_map(claims_of).collect();
         let turn = |claimant: &Claimant<'a>| {
-            // Any pod in the cluster may name the same disk.
-            let volumes = &claimant.workload.spec.template.spec.volumes;
-            if volumes.iter().any(|it| it.cloud_disks().iter().any(Option::is_some)) {
-                return Err(Obstacle::OutOfSight);
-            }
-            let obstacles = claimant.claims().filter_map(|it| self.obstacle(it, Some(claimant)));
-            obstacles.min_by_key(|it| matches!(it, Obstacle::Until(_))).map_or(Ok(()), Err)?;
+            self.obstacle_for(claimant).map_or(Ok(()), Err)?;
             let due =
                 match claimant.woken.map(|it| it.next().ok_or(Obstacle::OutOfTries)).transpose()? {
                     Some((_, from)) if from > self.now => return Err(Obstacle::Until(from)),
