@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use super::drivers::{Injection, MissingSidecar};
 use super::findings::{self, Finding};
 use super::gates::GatedPod;
-use super::marks::{MarkedNode, NodeMark, PodMark, StuckPod};
+use super::marks::{FailedOverNode, MarkedNode, NodeMark, PodMark, StuckPod};
 use crate::connection::Connection;
 use crate::leader::{self, Election, USUAL_NAMESPACE, is_controller};
 use crate::output::in_namespace;
@@ -42,6 +42,7 @@ pub(super) struct Objects {
     /// For each controller whose Lease could be asked for.
     pub elections: BTreeMap<Name, Election>,
     pub marked_nodes: Vec<MarkedNode>,
+    pub failed_over_nodes: Vec<FailedOverNode>,
     pub stuck_pods: Vec<StuckPod>,
     pub gated_pods: Vec<GatedPod>,
     /// In all namespaces, for those two.
@@ -90,6 +91,13 @@ impl Objects {
     pub(super) fn switch(&self, namespace: &str, install: &str) -> Option<&RoleBinding> {
         let mut all = self.bindings.items.iter();
         all.find(|it| it.metadata.namespace == namespace && switched_by(it) == Some(install))
+    }
+
+    pub(super) fn add_node_marks(&mut self, marks: impl Iterator<Item = NodeMark>) {
+        for NodeMark(sick, failed_over) in marks {
+            self.marked_nodes.extend(sick.map(|it| *it));
+            self.failed_over_nodes.extend(failed_over.map(|it| *it));
+        }
     }
 
     pub(super) fn add_marks(&mut self, marks: impl Iterator<Item = PodMark>) {
@@ -155,8 +163,7 @@ pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Re
         let found = cluster.if_allowed(&format!("read the Lease of {name}"), found)?;
         seen.elections.extend(found.map(|it| (name, it)));
     }
-    let nodes = marks(cluster, Kind::Node).await.into_iter().flatten();
-    seen.marked_nodes = nodes.filter_map(|NodeMark(it)| it).map(|it| *it).collect();
+    seen.add_node_marks(marks(cluster, Kind::Node).await.into_iter().flatten());
     let pods = marks(cluster, Kind::Pod).await;
     seen.has_listed_pods = pods.is_some();
     seen.add_marks(pods.into_iter().flatten());

@@ -1,15 +1,26 @@
 //! What a controller has written on nodes and pods. Each object is cut down to that as it is read,
 //! since all of the cluster's are.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
-use mountguard_model::{Name, Node, Pod, SICK, STUCK, Text};
+use mountguard_model::{Condition, FAILED_OVER, Name, Node, Pod, SICK, STUCK, Text};
 use serde::{Deserialize, Serialize};
 
 use super::gates::GatedPod;
 
 #[derive(Deserialize)]
 #[serde(from = "Node")]
-pub(super) struct NodeMark(pub Option<Box<MarkedNode>>);
+pub(super) struct NodeMark(pub Option<Box<MarkedNode>>, pub Option<Box<FailedOverNode>>);
+
+/// One that has the taint of a failover.
+#[derive(Clone, Serialize)]
+pub(super) struct FailedOverNode {
+    pub node: Text,
+    pub ready: bool,
+    /// Those that it lost, each as `DRIVER^HANDLE`.
+    pub volumes: BTreeSet<Text>,
+}
 
 #[derive(Clone, Serialize)]
 pub(super) struct MarkedNode {
@@ -45,14 +56,22 @@ impl From<Node> for NodeMark {
     fn from(node: Node) -> Self {
         let (sick, tainted) = (node.condition(SICK), node.has_sick_taint());
         let holds = sick.filter(|it| it.is_true());
-        Self((sick.is_some() || tainted).then(|| {
+        let failed_over = node.has_taint(FAILED_OVER).then(|| {
+            Box::new(FailedOverNode {
+                node: node.metadata.name.clone(),
+                ready: node.condition("Ready").is_some_and(Condition::is_true),
+                volumes: node.quarantine().unwrap_or_default().volumes,
+            })
+        });
+        let marked = (sick.is_some() || tainted).then(|| {
             Box::new(MarkedNode {
                 node: node.metadata.name.clone(),
                 cause: holds.map(|it| cause_id(&it.reason)),
                 tainted,
                 message: holds.map(|it| it.message.clone()).unwrap_or_default(),
             })
-        }))
+        });
+        Self(marked, failed_over)
     }
 }
 

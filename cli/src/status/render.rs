@@ -41,6 +41,12 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
         (false, [&it.node, cause, yes_or_no(it.tainted), &message].map(or_dash).into())
     });
     table(printer, "Sick nodes", &["NODE", "CAUSE", "TAINTED", "MESSAGE"], sick)?;
+    let failed_over = report.failed_over_nodes.iter().map(|it| {
+        let lost = it.volumes.len().to_string();
+        (false, [&it.node, yes_or_no(it.ready), &lost].map(or_dash).into())
+    });
+    let title = "Nodes with the taint mountguard.io/failed-over. Once one is back, `fix node/NAME` lifts it";
+    table(printer, title, &["NODE", "READY", "VOLUMES LOST"], failed_over)?;
     let stuck = report.stuck_pods.iter().map(|it| {
         let (count, one) = (it.pods.len().to_string(), it.pods.first().map_or("", |it| it));
         (false, [&it.cause, &*it.namespace, &count, one].map(or_dash).into())

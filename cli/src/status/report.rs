@@ -16,7 +16,7 @@ use super::findings::Finding;
 use super::gates::Gates;
 use super::gather::{Objects, Reach};
 use super::leftovers::{self, Leftover};
-use super::marks::{self, MarkedNode, StuckPods};
+use super::marks::{self, FailedOverNode, MarkedNode, StuckPods};
 use crate::leader::is_controller;
 
 #[derive(Serialize)]
@@ -27,6 +27,8 @@ pub(super) struct Report {
     /// None if none was seen, and there may be one where the caller may not look.
     pub controllers: Option<Vec<Controller>>,
     pub sick_nodes: Vec<MarkedNode>,
+    /// No leftover even with no controller, since `fix` taints nodes too.
+    pub failed_over_nodes: Vec<FailedOverNode>,
     pub stuck_pods: Vec<StuckPods>,
     /// None if the pods could not be listed.
     pub gates: Option<Gates>,
@@ -112,6 +114,7 @@ impl Report {
                 .filter(|it| it.cause.is_some() || it.tainted)
                 .cloned()
                 .collect(),
+            failed_over_nodes: seen.failed_over_nodes.clone(),
             stuck_pods: marks::by_cause(pods),
             gates: seen
                 .has_listed_pods

@@ -150,10 +150,8 @@ fn marks_are_leftovers_only_when_no_controller_can_be_anywhere() {
         ];
         let pods = [("a", "True"), ("b", "True"), ("over", "False")];
         let pods = pods.map(|(name, status)| (name, marked("mountguard.io/Stuck", status, "MultiAttach")));
-        let mut seen = Objects {
-            marked_nodes: nodes.into_iter().filter_map(|(name, it)| Some(*one_of::<NodeMark>(name, it).0?)).collect(),
-            ..installed()
-        };
+        let mut seen = installed();
+        seen.add_node_marks(nodes.into_iter().map(|(name, it)| one_of::<NodeMark>(name, it)));
         seen.add_marks(pods.into_iter().map(|(name, it)| one_of::<PodMark>(name, it)));
         seen
     };
@@ -216,6 +214,21 @@ fn gated_pods_are_a_problem_only_with_no_leader_that_lifts_gates() {
             {"namespace": "guard", "claim": "two", "pods": 2, "oldest": "c", "since": "2026-01-02T00:00:00Z"},
             {"namespace": "guard", "claim": "one", "pods": 1, "oldest": "a", "since": "2026-01-04T00:00:00Z"},
         ]));
+    }
+}
+
+#[test]
+fn a_node_that_was_failed_over_is_shown_with_or_without_a_controller() {
+    let record = json!({"version": 1, "uid": "u", "bootID": "b", "volumes": ["disk^vol-1"]});
+    let node = json!({
+        "metadata": {"annotations": {"mountguard.io/failed-over": record.to_string()}},
+        "spec": {"taints": [{"key": "mountguard.io/failed-over"}]},
+    });
+    for mut seen in [installed(), with_a_controller(installed())] {
+        seen.add_node_marks([one_of("lost", node.clone()), one_of("well", json!({}))].into_iter());
+        let report = json!(Report::new(&seen));
+        let lost = json!([{"node": "lost", "ready": false, "volumes": ["disk^vol-1"]}]);
+        assert_eq!((&report["failed_over_nodes"], &report["leftovers"]), (&lost, &json!([])));
     }
 }
 
