@@ -5,16 +5,17 @@ use clap_complete::Shell;
 
 use crate::connection::Access;
 use crate::output::Format;
-use crate::{audit, calls, inject, release, sidecars, why};
+use crate::{audit, calls, fix, inject, release, sidecars, why};
 
 const EXAMPLES: &str = "\
 Examples:
   kubectl mountguard why -A                              everything that is stuck
   kubectl mountguard why pod/db-0                        one pod, with its start-up timeline
   kubectl mountguard why -f describe.txt                 a paste or a dump, with no cluster
+  kubectl mountguard fix pod/db-0                        a plan that gets it running, applied if you agree
   helm template chart | kubectl mountguard audit -f -    what would hang or be rejected";
 
-/// Names the cause of a stuck pod or claim. Only `release` writes.
+/// Names the cause of a stuck pod or claim. Only `fix` and `release` write.
 #[derive(Debug, Parser)]
 #[command(name = "kubectl-mountguard", bin_name = "kubectl mountguard", version)]
 #[command(after_help = EXAMPLES)]
@@ -34,6 +35,8 @@ pub(crate) struct Args {
 pub(crate) enum Command {
     /// Name the cause of a stuck pod, claim or workload, and its fix
     Why(why::Args),
+    /// Get a pod running after a dead node, a stuck rollout or a back-off. It shows its plan, and asks
+    Fix(fix::Args),
     /// Show what the webhook would reject or change, and which rollouts will hang
     Audit(audit::Args),
     /// Show the modes in force, the sidecars, and what an uninstall has left

@@ -70,6 +70,8 @@ mod tests {
     fn completes_commands_flags_and_values() {
         for (typed, expected) in [
             ("wh", "why :4"),
+            ("f", "fix :4"),
+            ("fix node/a --p", "--powered-off :4"),
             ("calls --wa", "--watch :4"),
             ("why -o j", "json :4"),
             ("audit -f ", ":0"),

@@ -42,13 +42,17 @@ pub(crate) struct Access {
     request_timeout: Duration,
 }
 
-/// As in kubectl, a bare number is seconds and zero is no limit.
-fn timeout(text: &str) -> Result<Duration, &'static str> {
+/// As in kubectl, a bare number is seconds.
+pub(crate) fn time(text: &str) -> Result<Duration, &'static str> {
     let time = text.parse().map(Duration::from_secs).ok().or_else(|| {
         text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok())
     });
-    let time = time.ok_or("give a time such as 10s or 2m")?;
-    Ok(if time.is_zero() { Duration::MAX } else { time })
+    time.ok_or("give a time such as 10s or 2m")
+}
+
+/// Zero is no limit.
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    time(text).map(|it| if it.is_zero() { Duration::MAX } else { it })
 }
 
 impl Access {
@@ -82,6 +86,12 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// The same for another namespace, or with none for all, and with notes of its own.
+    pub(crate) fn within(&self, namespace: Option<&str>) -> Self {
+        let (client, server) = (self.client.clone(), self.server.clone());
+        Self { client, server, namespace: namespace.map(Into::into), unread: RefCell::default() }
+    }
+
     /// Why the API server said no, which is to be expected with limited rights. Any other failure
     /// is an error.
     pub(crate) fn refusal(&self, error: Error) -> anyhow::Result<String> {

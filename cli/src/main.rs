@@ -1,4 +1,4 @@
-//! `kubectl mountguard`: gather evidence, diagnose, render. Only `release` writes.
+//! `kubectl mountguard`: gather evidence, diagnose, render. Only `fix` and `release` write.
 //!
 //! [`input`] reads files, and [`connection`] the API server and the sidecars. Everything is printed
 //! through [`output`].
@@ -9,6 +9,7 @@ mod calls;
 mod complete;
 mod connection;
 mod devices;
+mod fix;
 mod inject;
 mod input;
 mod leader;
@@ -33,8 +34,8 @@ use crate::output::Printer;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// As for a mistake in the arguments. 1 is left to `audit` for its findings, and to `release` for
-/// a gate that stays.
+/// As for a mistake in the arguments. 1 is left to `audit` for its findings, to `release` for
+/// a gate that stays, and to `fix` for trouble that does.
 const COULD_NOT_RUN: u8 = 2;
 
 #[tokio::main(flavor = "current_thread")]
@@ -58,6 +59,7 @@ async fn run(Args { command, access, output }: Args) -> anyhow::Result<ExitCode>
     let printer = &mut Printer::stdout(output);
     match command {
         Command::Why(args) => why::run(&args, &access, printer).await?,
+        Command::Fix(args) => return fix::run(&args, &access, printer).await,
         Command::Audit(args) => return audit::run(&args, &access, printer).await,
         Command::Status => status::run(&access, printer).await?,
         Command::Release(args) => return release::run(&args, &access, printer).await,

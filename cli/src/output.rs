@@ -34,6 +34,10 @@ impl Printer {
         Self { format, out: Box::new(anstream::stdout()) }
     }
 
+    pub(crate) fn stderr() -> Self {
+        Self { format: Format::Text, out: Box::new(anstream::stderr()) }
+    }
+
     pub(crate) fn line(&mut self, parts: &[(Style, &str)]) -> io::Result<()> {
         let styled = |(style, text): &(Style, &str)| format!("{style}{}{style:#}", printable(text));
         writeln!(self.out, "{}", parts.iter().map(styled).join(""))

@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+#[path = "process/fix.rs"]
+mod fix;
 #[path = "process/release.rs"]
 mod release;
+#[path = "process/stage.rs"]
+mod stage;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -19,10 +23,14 @@ struct Ran {
     stderr: String,
 }
 
-fn run(args: &[&str], stdin: &str) -> Ran {
+fn program(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_kubectl-mountguard"));
     command.args(args).env_remove("CLICOLOR_FORCE").env("NO_PROXY", "127.0.0.1");
-    let mut child = command
+    command
+}
+
+fn run(args: &[&str], stdin: &str) -> Ran {
+    let mut child = program(args)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())

@@ -25,8 +25,10 @@ mod metrics;
 mod node;
 mod notice;
 mod owner;
+mod remedy;
 mod replicas;
 mod reservation;
+mod rights;
 #[cfg(feature = "sidecar")]
 pub mod sidecar;
 mod store;
@@ -55,6 +57,7 @@ pub use self::owner::Owner;
 pub use self::replicas::Replicas;
 pub use self::reservation::Leases;
 pub use self::reservation::format::{Entry, LIFETIME, Reservations};
+pub use self::rights::Right;
 #[cfg(feature = "sidecar")]
 pub use self::sidecar::Sidecar;
 pub use self::store::Store;

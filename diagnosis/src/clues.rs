@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use hashlink::LinkedHashMap;
 use jiff::Timestamp;
-use mountguard_model::{Pod, Testimony};
+use mountguard_model::{ObjectRef, Pod, Testimony};
 
 use crate::cause::{Cause, Variant};
 use crate::evidence::{Evidence, Message};
@@ -46,6 +46,8 @@ pub(crate) type Ledger = LinkedHashMap<(Story, &'static str), Clue>;
 pub(crate) struct Clues<'a> {
     pub index: &'a Index,
     pub now: Option<Timestamp>,
+    /// None for text that names no object.
+    pub subject: Option<ObjectRef>,
     /// In seconds, how long a pod may wait before it counts as stuck, if the user has said.
     pub patience: Option<i64>,
     /// What holds in every story.
@@ -72,6 +74,7 @@ impl<'a> Clues<'a> {
         Self {
             index,
             now,
+            subject: None,
             patience: None,
             facts,
             volumes,

@@ -8,6 +8,7 @@ use mountguard_model::Testimony;
 
 use crate::cause::{Advice, Cause, Variant};
 use crate::clues::{Clue, Clues, Ledger, MAX_QUOTES};
+use crate::cure::Cure;
 use crate::evidence::Evidence;
 use crate::facts::Fact;
 use crate::fix::{self, Fix};
@@ -29,6 +30,8 @@ pub struct Conclusion {
     pub evidence: Vec<Evidence>,
     /// The steps that apply.
     pub fix: Vec<Fix>,
+    /// What `kubectl mountguard fix` can do about it.
+    pub cure: Option<Cure>,
     pub(crate) strength: Strength,
     pub(crate) testimony: Option<Testimony>,
 }
@@ -173,5 +176,6 @@ fn conclusion(clues: &Clues, story: &Story, clue: Clue) -> Conclusion {
     let grounds =
         Grounds { index: clues.index, facts: &facts, strength, testimony: testimony.as_ref() };
     let fix = fix::fill(variant.map_or(&cause.advice, |it| &it.advice).fix, &grounds, driver);
-    Conclusion { cause, variant, evidence, fix, strength, testimony }
+    let cure = Cure::find(clues, (cause, variant), &facts, &fix);
+    Conclusion { cause, variant, evidence, fix, cure, strength, testimony }
 }

@@ -75,7 +75,7 @@ pub(crate) fn examine(
 ) -> Diagnosis {
     let index = clues.index;
     clues.facts.offer(Fact::Namespace, &id.namespace);
-    clues.is_named = is_named;
+    (clues.subject, clues.is_named) = (Some(id.clone()), is_named);
     let is_pasted = index.pasted.contains(id);
     if let Some(pod) = index.pod(id).filter(|pod| !is_pasted && terminating::is_leaving(pod)) {
         terminating::examine(&mut clues, pod, loose);

@@ -16,6 +16,7 @@ use crate::age::for_how_long;
 use crate::clues::{Clues, STARTING_SECONDS};
 use crate::evidence::{Evidence, Message};
 use crate::facts::{Circumstance, Fact};
+use crate::holder::MAX_RIVALS;
 use crate::index::Index;
 use crate::pod;
 use crate::story::Story;
@@ -33,6 +34,18 @@ pub(crate) fn is_passing_through(clues: &Clues, pod: &Pod) -> bool {
     clues.index.is_live
         && !clues.has_lasted(pod.metadata.created(), STARTING_SECONDS)
         && Wait::of(clues, pod).case == Case::Unheld
+}
+
+/// The claim whose line stands still because this pod, which we released, cannot be scheduled.
+pub(crate) fn line_stopped_by(clues: &Clues, holder: &Pod) -> Option<ObjectRef> {
+    holder.unschedulable_since().and_then(|_| holder.ticket())?;
+    let is_stopped = |waiter: &Pod| {
+        let wait = Wait::of(clues, waiter);
+        wait.case == Case::UnschedulableHolder && wait.holders[0].id() == holder.id()
+    };
+    let has_a_line =
+        |claim: &ObjectRef| clues.index.gated_on(claim).take(MAX_RIVALS).any(is_stopped);
+    holder.claims().map(|(_, claim)| claim).find(has_a_line)
 }
 
 /// Each group waits for one claim and for one reason, so the answer for its first pod is that for all.

@@ -1,5 +1,6 @@
 mod claims;
 mod crashes;
+mod cures;
 mod echoes;
 mod history;
 mod index;

@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use crate::fields::Text;
 use crate::kind::{Kind, ObjectRef};
 
+/// The annotation whose change has a workload try again. Nothing reads it.
+pub const RETRY: &str = "mountguard.io/retry";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remedy {
     pub action: Action,
@@ -17,6 +20,8 @@ pub struct Remedy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     UseRecreate,
+    /// Has the webhook set that strategy, now and after each upgrade.
+    AskForRecreate,
     ForbidOverlap,
     RunOneAtATime,
     SkipOwnershipWalk,
@@ -24,14 +29,23 @@ pub enum Action {
     RestoreOwnershipWalk,
     RestartRollout,
     Cordon,
+    /// Ends the back-off of a workload whose pods were refused.
+    TryAgain,
+    /// Of a pod that has never run.
+    DeleteUnscheduled,
 }
 
 impl Remedy {
-    /// The strategic merge patch of its target, if it is a change to a workload's spec.
+    /// The strategic merge patch of its target, if it is a lasting change to a workload.
     pub fn patch(&self) -> Option<Value> {
         let spec = match (self.action, self.target.kind) {
             (Action::UseRecreate, _) => {
                 json!({"strategy": {"type": "Recreate", "rollingUpdate": null}})
+            }
+            (Action::AskForRecreate, _) => {
+                return Some(
+                    json!({"metadata": {"annotations": {"mountguard.io/rollout": "recreate"}}}),
+                );
             }
             (Action::ForbidOverlap, _) => json!({"concurrencyPolicy": "Forbid"}),
             (Action::RunOneAtATime, Kind::CronJob) => {

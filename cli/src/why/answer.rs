@@ -1,10 +1,13 @@
 //! A report as `why` prints it. These are its JSON fields.
 
 use mountguard_diagnosis::words::{count, list};
-use mountguard_diagnosis::{Confidence, Diagnosis, Evidence, Fix, Report, Timeline, WaitingHelps};
+use mountguard_diagnosis::{
+    Confidence, Diagnosis, Evidence, Fix, Index, Report, Timeline, WaitingHelps,
+};
 use mountguard_model::{ObjectRef, Text};
 use serde::Serialize;
 
+use super::offer::Offer;
 use crate::output::in_namespace;
 
 #[derive(Serialize)]
@@ -39,6 +42,9 @@ pub(super) struct Cause {
     #[serde(skip)]
     pub gist: String,
     pub fix: Vec<Fix>,
+    /// What `fix` can do about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fixable: Option<Offer>,
     /// The pods of a sick node, or of a line, as `NAMESPACE/NAME`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub affected: Vec<String>,
@@ -56,6 +62,7 @@ pub(super) struct Healthy {
 
 impl Answer {
     pub(super) fn new(
+        index: &Index,
         Report { stuck, healthy, too_young, undated, left_out }: Report,
         unread: &[String],
     ) -> Self {
@@ -75,6 +82,8 @@ impl Answer {
                 waiting_helps: it.advice().waiting,
                 evidence: it.evidence.iter().map(ToString::to_string).collect(),
                 gist: it.evidence.first().map(Evidence::words).unwrap_or_default().into(),
+                fixable:
+                    id.as_ref().zip(it.cure.as_ref()).and_then(|(id, it)| Offer::of(index, id, it)),
                 fix: it.fix,
                 affected: affected.drain(..).map(spell).collect(),
                 timeline: timeline.take(),

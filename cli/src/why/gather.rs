@@ -62,8 +62,9 @@ pub(super) async fn from_cluster(
             .note(format!("{namespace} has no pods. Choose a namespace with -n, or all with -A"));
     }
 
-    let is_gated = |id: &ObjectRef| index.pod(id).is_some_and(Pod::has_our_gate);
-    if scope.subjects(&index).iter().any(is_gated) {
+    // One that was released and has no node may be holding up a line.
+    let is_gated = |pod: &Pod| pod.has_our_gate() || pod.node().is_none() && pod.ticket().is_some();
+    if scope.subjects(&index).iter().filter_map(|id| index.pod(id)).any(is_gated) {
         index.no_leader = leader::lack_in(cluster).await?;
     }
     logs::read(cluster, &mut index, scope).await;

@@ -7,6 +7,7 @@ use mountguard_diagnosis::words::duration;
 use mountguard_diagnosis::{Confidence, NOT_A_VOLUME, QUEUED, Span, Timeline, UNKNOWN};
 
 use super::answer::{Answer, Cause};
+use super::offer::Offer;
 use crate::output::{BAD, BOLD, CAUTION, COMMAND, DIM, GOOD, PLAIN, Printer, in_namespace};
 
 const BAR_WIDTH: usize = 40;
@@ -123,6 +124,12 @@ fn diagnosis(printer: &mut Printer, heading: &str, diagnosis: &Cause) -> io::Res
         if let Some(command) = &fix.command {
             printer.line(&[(PLAIN, "         "), (COMMAND, command)])?;
         }
+    }
+    if let Some(Offer { treatment, command }) = &diagnosis.fixable {
+        let offer =
+            format!("    Or have mountguard {}. It shows its plan, and asks.", treatment.offer());
+        printer.line(&[(PLAIN, &offer)])?;
+        printer.line(&[(PLAIN, "         "), (COMMAND, command)])?;
     }
     Ok(())
 }

@@ -8,7 +8,11 @@ use crate::input::Source;
 
 fn ask(text: impl AsRef<[u8]>) -> Answer {
     let (index, unread) = gather::from_files(&[Source::new("in", text.as_ref()).unwrap()]).unwrap();
-    Answer::new(Report::new(&index, &Scope::default(), index.latest_time()).unwrap(), &unread)
+    Answer::new(
+        &index,
+        Report::new(&index, &Scope::default(), index.latest_time()).unwrap(),
+        &unread,
+    )
 }
 
 #[test]

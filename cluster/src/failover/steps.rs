@@ -124,7 +124,7 @@ impl Client {
     }
 
     /// With no grace period. Finalizers stay.
-    async fn remove(&self, target: &Target, version: Option<&str>) -> Result<(), Error> {
+    pub(crate) async fn remove(&self, target: &Target, version: Option<&str>) -> Result<(), Error> {
         let unchanged = Preconditions {
             uid: Some(target.uid.to_string()),
             resource_version: version.map(String::from),

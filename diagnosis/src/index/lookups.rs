@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use mountguard_model::{
-    Kind, Kubelet, Node, ObjectMeta, ObjectRef, PersistentVolume, PersistentVolumeClaim, Pod, Text,
-    VolumeAttachment, Workload,
+    CsiDriver, Kind, Kubelet, Node, ObjectMeta, ObjectRef, PersistentVolume, PersistentVolumeClaim,
+    Pod, Text, VolumeAttachment, Workload,
 };
 
 use super::tables::{Hold, Index};
@@ -26,6 +26,11 @@ impl Index {
 
     pub fn workload(&self, id: &ObjectRef) -> Option<&Workload> {
         self.workloads.get(id).map(Box::as_ref)
+    }
+
+    /// In no order.
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.workloads.values().map(Box::as_ref)
     }
 
     /// Of a pod, a claim, a volume, an attachment, a snapshot, a node or a workload.
@@ -128,7 +133,7 @@ impl Index {
         by_node.into_iter().flat_map(BTreeMap::values).map(Box::as_ref)
     }
 
-    pub(crate) fn attachment(&self, volume: &str, node: &str) -> Option<&VolumeAttachment> {
+    pub fn attachment(&self, volume: &str, node: &str) -> Option<&VolumeAttachment> {
         self.attachments.get(volume).filter(|_| !volume.is_empty())?.get(node).map(Box::as_ref)
     }
 
@@ -160,6 +165,16 @@ impl Index {
 
     pub(crate) fn calls_for(&self, claim: &PersistentVolumeClaim) -> &[Call] {
         self.calls.get(&claim.volume_name()).map_or(&[], Vec::as_slice)
+    }
+
+    /// All that have this CSI handle.
+    pub fn volumes_with(&self, handle: &str) -> impl Iterator<Item = &PersistentVolume> {
+        let names = self.handles.get(handle).into_iter().flatten();
+        names.filter_map(|it| self.volumes.get(it)).map(Box::as_ref)
+    }
+
+    pub fn driver(&self, name: &str) -> Option<&CsiDriver> {
+        self.drivers.get(name).map(Box::as_ref)
     }
 
     /// Whether the driver has an attach step, if that can be known.

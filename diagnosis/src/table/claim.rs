@@ -37,7 +37,7 @@ causes! {
         fix: [
             USE_RECREATE.given(&[RolloutRejected, IsKeptByHand]),
             step("Have the webhook stop the old pod before the new one starts. Each rollout then has a short outage. Unlike a patch of the strategy, this survives an upgrade by Helm or GitOps. Put it in the manifest too.")
-                .run("kubectl -n {namespace} annotate {workload} mountguard.io/rollout=recreate --overwrite")
+                .apply(Action::AskForRecreate, Fact::Workload, "kubectl -n {namespace} annotate {workload} mountguard.io/rollout=recreate --overwrite")
                 .given(&[RolloutRejected])
                 .unless(&[IsKeptByHand]),
             step("Change what the message objects to. It names the webhook, policy or quota, and mountguard's own ends with the fix.")

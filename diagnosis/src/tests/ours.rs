@@ -7,7 +7,7 @@ use super::objects::{answers, commands};
 use super::world::{World, at};
 use crate::{Confidence, Holding, Index, Pastes, Refusal, Report, Scope};
 
-const IN_USE: &str = r#"Error creating: admission webhook "validate.mountguard.io" denied the request: ReadWriteOnce claim "data" is in use by pod "new" on node "b"."#;
+pub(super) const IN_USE: &str = r#"Error creating: admission webhook "validate.mountguard.io" denied the request: ReadWriteOnce claim "data" is in use by pod "new" on node "b"."#;
 
 fn evidence(report: &Report) -> String {
     report.stuck[0].1.causes[0]
@@ -18,7 +18,7 @@ fn evidence(report: &Report) -> String {
 }
 
 /// The pod `new` runs, and a workload `second` of this kind was refused with these words, oldest first.
-fn refused(kind: &str, refusals: &[&str]) -> World {
+pub(super) fn refused(kind: &str, refusals: &[&str]) -> World {
     let world =
         World::new().running("new", "web-2", "b").with(kind, "second", json!({"status": {}}));
     (0..).zip(refusals).fold(world, |world, (number, message)| {

@@ -10,7 +10,7 @@ use crate::{Conclusion, Holding, Index, Lead, Refusal, Report, Standing, is_susp
 
 impl World {
     /// Puts it behind our gate, as created at this second.
-    fn gate(self, name: &str, second: i64, mode: &str) -> Self {
+    pub(super) fn gate(self, name: &str, second: i64, mode: &str) -> Self {
         let ticket = json!({"version": 1, "at": at(second), "claims": {"data": mode}});
         let metadata =
             json!({"creationTimestamp": at(second), "annotations": {TICKET: ticket.to_string()}});
@@ -33,12 +33,12 @@ impl World {
 }
 
 /// `new` waits, and nobody holds its claim.
-fn alone(mode: &str) -> World {
+pub(super) fn alone(mode: &str) -> World {
     World::new().gate("new", 10, mode)
 }
 
 /// A Job's pod holds it on node `a`.
-fn behind(mode: &str) -> World {
+pub(super) fn behind(mode: &str) -> World {
     alone(mode).running("old", "", "a").of_a_job("old")
 }
 

@@ -44,11 +44,19 @@ fn each_command_does_what_its_remedy_says() {
         let expected = match action {
             Action::RestartRollout => "kubectl -n shop rollout restart deployment/web",
             Action::Cordon => "kubectl cordon b",
+            Action::AskForRecreate => "kubectl -n shop annotate deployment/web ",
             _ => "kubectl -n shop patch deployment/web -p '",
         };
         assert!(command.starts_with(expected), "{command}");
         let patch = command.split('\'').nth(1).map(|it| serde_json::from_str::<Value>(it).unwrap());
-        assert_eq!(patch, Remedy { action, target: web.clone(), uid: None }.patch(), "{command}");
+        let annotation = command.split(' ').find_map(|it| it.split_once('='));
+        let annotation =
+            annotation.map(|(key, it)| json!({"metadata": {"annotations": {key: it}}}));
+        assert_eq!(
+            patch.or(annotation),
+            Remedy { action, target: web.clone(), uid: None }.patch(),
+            "{command}"
+        );
         checked += 1;
     }
     assert!(checked > 5);

@@ -7,6 +7,7 @@ use mountguard_fixtures::recorded::assert_as_recorded;
 use mountguard_model::Harm;
 
 use crate::cause::{Advice, Cause};
+use crate::cure::Treatment;
 use crate::facts::{Circumstance, Facts};
 use crate::fix::{Effect, Step};
 use crate::medium::Medium;
@@ -34,6 +35,7 @@ fn runbook() -> String {
     }
     for cause in table::causes() {
         entry(&mut page, &format!("## {}", cause.id), &cause.advice);
+        offer(&mut page, Treatment::of(cause, None));
         variants(&mut page, Some(cause));
     }
     page.push_str("\n## Variants of several causes\n");
@@ -52,6 +54,15 @@ fn variants(page: &mut String, of: Option<&Cause>) {
     for (_, variant) in VARIANTS.iter().filter(|(cause, _)| *cause == of) {
         let heading = variant.id.map_or("With a sidecar".into(), |id| format!("Variant {id}"));
         entry(page, &format!("### {heading}"), &variant.advice);
+        // With no node in sight there is none to free.
+        let cause = of.filter(|_| variant.id != Some("unready-node"));
+        offer(page, cause.and_then(|it| Treatment::of(it, Some(variant))));
+    }
+}
+
+fn offer(page: &mut String, treatment: Option<Treatment>) {
+    if let Some(it) = treatment {
+        writeln!(page, "\n[`kubectl mountguard fix`](fix.md#{it}) can {}.", it.offer()).unwrap();
     }
 }
 

@@ -38,6 +38,7 @@ const SUITES: &[&[Test]] = &[
     queue::colocate::TESTS,
     queue::drain::TESTS,
     queue::leader::TESTS,
+    plugin::fix::TESTS,
     plugin::in_use::TESTS,
     plugin::steps::TESTS,
     plugin::teardown::TESTS,

@@ -2,6 +2,7 @@
 
 pub(crate) mod ask;
 pub(crate) mod commands;
+pub(crate) mod fix;
 pub(crate) mod in_use;
 pub(crate) mod incident;
 pub(crate) mod runbook;

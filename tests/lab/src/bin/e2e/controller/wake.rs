@@ -17,6 +17,9 @@ crate::harness::tests! {
     Kubelets: a_displaced_database_goes_before_an_older_waiter,
 }
 
+/// After this many, Kubernetes waits for 41 s.
+pub(crate) const REFUSALS: i64 = 14;
+
 /// Those about the workload of this name, or about its ReplicaSet.
 fn events(space: &Space, reason: &str, name: &str) -> Vec<Value> {
     let mut all = space.list("Event", "");
@@ -26,7 +29,7 @@ fn events(space: &Space, reason: &str, name: &str) -> Vec<Value> {
     all
 }
 
-fn refusals(space: &Space, name: &str) -> i64 {
+pub(crate) fn refusals(space: &Space, name: &str) -> i64 {
     events(space, "FailedCreate", name).iter().filter_map(|it| it["count"].as_i64()).sum()
 }
 
@@ -57,13 +60,11 @@ fn delete_account(space: &Space, name: &str) {
     until("its account to be missed", || !space.dry_run(&probe).is_ok());
 }
 
-fn set_finalizers(space: &Space, pod: &str, finalizers: &[&str]) {
+pub(crate) fn set_finalizers(space: &Space, pod: &str, finalizers: &[&str]) {
     space.patch("Pod", pod, &json!({"metadata": {"finalizers": finalizers}}));
 }
 
 fn each_kind_runs_long_before_its_back_off_ends() {
-    /// After this many, Kubernetes waits for 41 s.
-    const REFUSALS: i64 = 14;
     let space = &installed();
     let wait_and_run = |kind: &str| {
         let (name, holder) = (&kind.to_lowercase(), &format!("holder-of-{}", kind.to_lowercase()));
