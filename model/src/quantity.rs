@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -15,6 +16,10 @@ pub struct Quantity(Option<Bytes>);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bytes(pub u64);
 
+/// An amount of any resource, in the unit that a processor's share needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Thousandths(pub u64);
+
 impl Quantity {
     pub fn get(self) -> Option<Bytes> {
         self.0
@@ -23,34 +28,41 @@ impl Quantity {
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(match Value::deserialize(deserializer)? {
-            Value::String(text) => Bytes::parse(&text),
-            Value::Number(number) => Bytes::parse(&number.to_string()),
-            _ => None,
-        }))
+        Ok(Self(scaled(&Value::deserialize(deserializer)?, 0).map(Bytes)))
     }
 }
 
-impl Bytes {
-    /// A part of a byte is rounded up, as Kubernetes does.
-    fn parse(text: &str) -> Option<Self> {
-        let end = text.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(text.len());
-        let (number, unit) = text.split_at(end);
-        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-        let place = |units: [&str; 6]| (1..).zip(units).find(|(_, it)| *it == unit).map(|it| it.0);
-        let (twos, tens): (i32, i32) = match (unit, place(BINARY), place(DECIMAL)) {
-            ("", ..) => (0, 0),
-            ("m", ..) => (0, -3),
-            (_, Some(place), _) => (10 * place, 0),
-            (.., Some(place)) => (0, 3 * place),
-            _ => (0, unit.strip_prefix(['e', 'E'])?.parse().ok()?),
-        };
-        let digits = [whole, fraction].concat().parse::<u128>().ok()?.checked_mul(1 << twos)?;
-        let tens = tens.checked_sub(fraction.len().try_into().ok()?)?;
-        let scale = 10_u128.checked_pow(tens.unsigned_abs())?;
-        let bytes = if tens < 0 { digits.div_ceil(scale) } else { digits.checked_mul(scale)? };
-        bytes.try_into().ok().map(Self)
+impl<'de> Deserialize<'de> for Thousandths {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let written = Value::deserialize(deserializer)?;
+        let amount = scaled(&written, 3).map(Self);
+        amount.ok_or_else(|| D::Error::custom(format_args!("{written} is not a quantity")))
     }
+}
+
+/// Times ten to the power of `places`. A part that is left is rounded up, as Kubernetes does.
+fn scaled(written: &Value, places: i32) -> Option<u64> {
+    let text = &match written {
+        Value::String(text) => text.clone(),
+        Value::Number(number) => number.to_string(),
+        _ => return None,
+    };
+    let end = text.find(|it: char| !it.is_ascii_digit() && it != '.').unwrap_or(text.len());
+    let (number, unit) = text.split_at(end);
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let place = |units: [&str; 6]| (1..).zip(units).find(|(_, it)| *it == unit).map(|it| it.0);
+    let (twos, tens): (i32, i32) = match (unit, place(BINARY), place(DECIMAL)) {
+        ("", ..) => (0, 0),
+        ("m", ..) => (0, -3),
+        (_, Some(place), _) => (10 * place, 0),
+        (.., Some(place)) => (0, 3 * place),
+        _ => (0, unit.strip_prefix(['e', 'E'])?.parse().ok()?),
+    };
+    let digits = [whole, fraction].concat().parse::<u128>().ok()?.checked_mul(1 << twos)?;
+    let tens = tens.checked_add(places)?.checked_sub(fraction.len().try_into().ok()?)?;
+    let scale = 10_u128.checked_pow(tens.unsigned_abs())?;
+    let whole = if tens < 0 { digits.div_ceil(scale) } else { digits.checked_mul(scale)? };
+    whole.try_into().ok()
 }
 
 /// Exactly, in the unit that gives the shortest number.

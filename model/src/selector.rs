@@ -96,7 +96,7 @@ impl NodeSelector {
 }
 
 impl LabelSelector {
-    fn accepts(&self, labels: &Labels) -> bool {
+    pub fn accepts(&self, labels: &Labels) -> bool {
         self.match_labels.is_subset_of(labels)
             && Requirement::all_accept(&self.match_expressions, labels)
     }

@@ -87,7 +87,8 @@ fields! {
 
     CsiNode { metadata: ObjectMeta, spec: CsiNodeSpec }
     CsiNodeSpec { drivers: Vec<CsiNodeDriver> }
-    CsiNodeDriver { name: Text, #[serde(rename = "nodeID")] node_id: Text }
+    CsiNodeDriver { name: Text, #[serde(rename = "nodeID")] node_id: Text, allocatable: AttachLimit }
+    AttachLimit { count: Option<u32> }
 
     CsiDriver { metadata: ObjectMeta, spec: CsiDriverSpec }
     CsiDriverSpec { attach_required: Option<bool>, fs_group_policy: Text, storage_capacity: bool }
