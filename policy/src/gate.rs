@@ -13,7 +13,7 @@ mod facts;
 mod line;
 mod outcome;
 mod rules;
-mod seat;
+pub(crate) mod seat;
 #[cfg(test)]
 mod tests;
 mod user;

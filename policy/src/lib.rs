@@ -3,12 +3,14 @@
 //! Objects are read into a [`ClusterView`], and three sets of rules ask it questions: [`sharing`] of
 //! a new pod's volumes, [`ownership`] of their files, and [`workload`]s that would collide with
 //! themselves. [`turn`] says which rejected workload is next on a claim, [`gate`] which waiting pod
-//! is, [`failover`] which may be taken from a dead node, and [`inject`] puts the sidecar in a driver's pod.
+//! is, [`failover`] which may be taken from a dead node, [`drain`] which would not come back after a
+//! drain, and [`inject`] puts the sidecar in a driver's pod.
 //!
 //! Nothing here reads a clock, a file or the network, so the same facts give the same verdict.
 #![warn(clippy::disallowed_methods, clippy::print_stdout, clippy::print_stderr)]
 
 mod consumer;
+pub mod drain;
 mod facts;
 pub mod failover;
 mod fix;

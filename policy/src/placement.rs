@@ -92,14 +92,14 @@ impl<'a> Placement<'a> {
         }
     }
 
-    fn accepts(&self, node: &str, labels: &Labels) -> bool {
+    pub(crate) fn accepts(&self, node: &str, labels: &Labels) -> bool {
         self.pod.constraints.as_ref().is_none_or(|it| it.node_selector.is_subset_of(labels))
             && self.selectors.iter().all(|selector| selector.accepts(node, labels))
     }
 }
 
 /// Drivers of local volumes have keys of their own, such as `topology.topolvm.io/node`.
-fn is_about_one_node(key: &str) -> bool {
+pub(crate) fn is_about_one_node(key: &str) -> bool {
     let name = key.rsplit('/').next().unwrap_or(key).to_ascii_lowercase();
     ["metadata.name", "hostname", "nodename", "nodeid"].contains(&&*name) || key.ends_with("/node")
 }

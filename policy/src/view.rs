@@ -228,6 +228,10 @@ impl ClusterView {
         }
     }
 
+    pub(crate) fn disk_behind(&self, volume: &str) -> Option<&Disk> {
+        self.volumes.get(volume)?.disk.as_ref()
+    }
+
     pub fn claim_uid(&self, name: &Name) -> Option<&str> {
         self.claim(name).map(|claim| claim.uid.as_str())
     }

@@ -7,9 +7,9 @@ use crate::consumer::Consumer;
 use crate::placement::Placement;
 use crate::view::ClusterView;
 
-const CORDON: &str = "node.kubernetes.io/unschedulable";
+pub(crate) const CORDON: &str = "node.kubernetes.io/unschedulable";
 
-pub(super) struct Seat<'a> {
+pub(crate) struct Seat<'a> {
     pub pod: &'a Pod,
     pub consumer: &'a Consumer,
     pub view: &'a ClusterView,
@@ -17,7 +17,7 @@ pub(super) struct Seat<'a> {
 
 impl Seat<'_> {
     /// Room is not looked at: the scheduler can make it, by preemption.
-    pub(super) fn on<'n>(&self, node: Option<&'n Node>) -> Result<&'n Node, Unfit> {
+    pub(crate) fn on<'n>(&self, node: Option<&'n Node>) -> Result<&'n Node, Unfit> {
         let node = node.filter(|it| it.unready().is_none()).ok_or(Unfit::Unready)?;
         let repels = |it: &Taint| it.repels(&self.pod.spec.tolerations);
         if node.spec.unschedulable || node.spec.taints.iter().any(|it| it.key == CORDON) {
