@@ -1,8 +1,10 @@
-//! `audit`: predicts the webhook's verdicts by its own rules, before it is installed.
+//! `audit`: predicts the webhook's verdicts by its own rules, before it is installed. With
+//! `--node` it predicts a drain instead.
 
 mod catalogue;
 mod custom;
 mod devices;
+mod drain;
 mod environment;
 mod finding;
 mod gated;
@@ -12,6 +14,7 @@ mod manifests;
 mod origin;
 mod overlay;
 mod replay;
+mod report;
 mod required;
 mod stand_in;
 mod stray;
@@ -22,22 +25,19 @@ mod unjudged;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
 use jiff::Timestamp;
-use mountguard_diagnosis::words::count;
 use mountguard_model::{Kind, ObjectRef};
 use mountguard_policy::Settings;
-use serde::Serialize;
 
-use self::finding::{Finding, FindingKind, Severity};
 use self::inventory::{Inventory, Written};
 use self::replay::Auditor;
+use self::report::{Report, render};
 use crate::connection::{Access, Connection};
-use crate::output::{BAD, BOLD, CAUTION, DIM, GOOD, PLAIN, Printer};
+use crate::output::Printer;
 use crate::{input, leader};
 
 #[derive(Debug, clap::Args)]
@@ -45,6 +45,10 @@ pub(crate) struct Args {
     /// Read manifests, a dump or a folder of them instead of a cluster. - is standard input
     #[arg(short, long, value_name = "FILE")]
     filename: Vec<PathBuf>,
+
+    /// Instead, name the pods of any namespace that a drain of this node would strand
+    #[arg(long, value_name = "NODE", value_parser = drain::parse_node)]
+    node: Option<String>,
 
     /// Exit with 1 if a finding is at least this severe
     #[arg(long, value_name = "SEVERITY", default_value = "error")]
@@ -65,7 +69,7 @@ struct Webhook {
     exempt_namespaces: Vec<String>,
 }
 
-/// In the order of [`Severity`], and then above it.
+/// In the order of [`finding::Severity`], and then above it.
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Threshold {
     Info,
@@ -74,26 +78,26 @@ enum Threshold {
     Never,
 }
 
-#[derive(Serialize)]
-struct Report {
-    /// The most severe first.
-    findings: Vec<Finding>,
-    /// How many workloads and lone pods were judged.
-    checked: usize,
-    unread: Vec<String>,
-}
-
 pub(crate) async fn run(
     args: &Args,
     access: &Access,
     printer: &mut Printer,
 ) -> anyhow::Result<ExitCode> {
-    let inventory = if args.filename.is_empty() {
-        live(&access.connect().await?).await?
-    } else {
-        manifests::read(&input::read(&args.filename)?, access.namespace())?
+    let report = match (&args.node, &*args.filename) {
+        (None, []) => audit(live(&access.connect().await?).await?, &args.webhook)?,
+        (None, files) => {
+            audit(manifests::read(&input::read(files)?, access.namespace())?, &args.webhook)?
+        }
+        (Some(node), files) => {
+            let mut gathered = match files {
+                [] => drain::from_cluster(access.connect().await?).await?,
+                _ => drain::from_files(&input::read(files)?)?,
+            };
+            let ignored = "ignored -n, since a drain takes the pods of every namespace";
+            gathered.unread.extend(access.namespace().map(|_| ignored.into()));
+            drain::audit(gathered, node, &args.webhook.settings)?
+        }
     };
-    let report = audit(inventory, &args.webhook)?;
     printer.answer(&report, &report.unread, render)?;
     let fails = report.findings.iter().any(|finding| finding.severity as u8 >= args.fail_on as u8);
     Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -142,37 +146,5 @@ fn audit(inventory: Inventory, webhook: &Webhook) -> anyhow::Result<Report> {
     findings.dedup();
     findings.sort_by_key(|finding| Reverse(finding.severity));
     unread.extend(unjudged.notes());
-    Ok(Report { findings, checked: checked.len(), unread })
-}
-
-fn render(printer: &mut Printer, report: &Report) -> io::Result<()> {
-    for finding in &report.findings {
-        let style = match finding.severity {
-            Severity::Error => BAD,
-            Severity::Warning => CAUTION,
-            Severity::Info => DIM,
-        };
-        let name = match &finding.source {
-            Some(source) => format!("{} ({source})", finding.subject),
-            None => finding.subject.to_string(),
-        };
-        printer.line(&[(BOLD, &name), (PLAIN, ": "), (style, finding.kind.into())])?;
-        let fix = finding.fix.as_ref().map(|fix| format!("Fix: {fix}"));
-        for line in finding.message.lines().chain(fix.iter().flat_map(|fix| fix.lines())) {
-            printer.line(&[(PLAIN, "  "), (PLAIN, line)])?;
-        }
-        printer.line(&[])?;
-    }
-    let tally = |severity, noun| {
-        count(report.findings.iter().filter(|it| it.severity == severity).count(), noun)
-    };
-    let (errors, warnings) = (tally(Severity::Error, "error"), tally(Severity::Warning, "warning"));
-    let of_kind = |kind| report.findings.iter().filter(|it| it.kind == kind).count();
-    let mut totals = vec![errors, warnings, count(of_kind(FindingKind::Changed), "change")];
-    for (kind, noun) in [(FindingKind::WillWait, "wait"), (FindingKind::Colocated, "pin")] {
-        totals.extend((of_kind(kind) > 0).then(|| count(of_kind(kind), noun)));
-    }
-    let style = if report.findings.is_empty() && report.unread.is_empty() { GOOD } else { PLAIN };
-    let (checked, totals) = (count(report.checked, "workload"), totals.join(", "));
-    printer.line(&[(style, &format!("Checked {checked}: {totals}."))])
+    Ok(Report { node: None, findings, checked: checked.len(), unread })
 }

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+#[path = "process/drain.rs"]
+mod drain;
 #[path = "process/fix.rs"]
 mod fix;
 #[path = "process/release.rs"]

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use mountguard_model::Text;
 use serde::Serialize;
 
 use super::subject::Subject;
@@ -28,6 +29,8 @@ pub(super) enum FindingKind {
     Changed,
     WillWait,
     Colocated,
+    Stranded,
+    AtRisk,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -42,6 +45,25 @@ pub(super) struct Finding {
     pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<String>,
+    #[serde(flatten)]
+    pub stranding: Option<Stranding>,
+}
+
+/// What a finding about a drain has besides.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Stranding {
+    pub reason: &'static str,
+    /// Whether it befalls this very pod, in any order.
+    pub certain: bool,
+    pub autoscaler: Autoscaler,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(super) struct Autoscaler {
+    pub could_help: bool,
+    /// In which a new node would help.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zone: Option<Text>,
 }
 
 impl Finding {
@@ -51,12 +73,15 @@ impl Finding {
             FindingKind::Warned
             | FindingKind::NoController
             | FindingKind::WillStarve
-            | FindingKind::CannotWait => Severity::Warning,
-            FindingKind::Rejected | FindingKind::WillHang | FindingKind::DeviceNameConflict => {
-                Severity::Error
-            }
+            | FindingKind::CannotWait
+            | FindingKind::AtRisk => Severity::Warning,
+            FindingKind::Rejected
+            | FindingKind::WillHang
+            | FindingKind::DeviceNameConflict
+            | FindingKind::Stranded => Severity::Error,
         };
-        Self { subject, source: None, kind, severity, message: message.to_string(), fix: None }
+        let message = message.to_string();
+        Self { subject, source: None, kind, severity, message, fix: None, stranding: None }
     }
 
     pub(super) fn with_fix(self, fix: &impl Display) -> Self {
