@@ -5,6 +5,7 @@ mod admission;
 mod certificates;
 mod chart;
 mod controller;
+mod drains;
 mod driver;
 mod fixes;
 mod harness;
@@ -37,6 +38,7 @@ const SUITES: &[&[Test]] = &[
     queue::stranded::TESTS,
     queue::colocate::TESTS,
     queue::drain::TESTS,
+    drains::TESTS,
     queue::leader::TESTS,
     plugin::fix::TESTS,
     plugin::in_use::TESTS,

@@ -15,7 +15,7 @@ crate::harness::tests! {
 }
 
 /// So that a failure does not leave the next tests with one node.
-struct Cordon<'a>(&'a str);
+pub(crate) struct Cordon<'a>(pub &'a str);
 
 impl Drop for Cordon<'_> {
     fn drop(&mut self) {

@@ -115,10 +115,10 @@ pub(super) fn node_of(pod: &Value) -> &str {
 }
 
 /// A label that one node has at a time. It moves pods without a cordon, which other tests would feel.
-pub(super) struct Beacon(String);
+pub(crate) struct Beacon(pub String);
 
 impl Beacon {
-    pub(super) fn on(node: &str, space: &Space) -> Self {
+    pub(crate) fn on(node: &str, space: &Space) -> Self {
         let beacon = Self(format!("example.com/{}", space.name));
         beacon.move_to(node);
         beacon
