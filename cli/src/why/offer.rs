@@ -43,6 +43,8 @@ fn could_fail_over(
         waiters: waiter.into_iter().filter_map(pod).collect(),
         ..Scene::default()
     };
+    let owners = scene.residents.iter().filter_map(|it| index.workload(&it.metadata.owner()?));
+    scene.templates = owners.map(|it| (it.id(), it.spec.template.clone())).collect();
     index.nodes().for_each(|it| scene.census.count(it));
     scene.census = scene.census.with_deleted(scene.vitals.node.is_none().into());
     let backing = |(_, id)| {

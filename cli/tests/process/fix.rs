@@ -359,6 +359,7 @@ async fn what_it_may_not_do_changes_nothing() {
         (back_off(&[twin]).await, "sts/report", true, 1, "through another claim"),
         (dead_node(&[pod("db-0").running_on("n1")]).await, "pod/db-0", false, 1, "no controller that would make it again"),
         (dead_node(&[bound().label("mountguard.io/failover", "off")]).await, "pod/db-0", false, 1, "set to \"off\""),
+        (dead_node(&[lacking("StatefulSet", "db").spec(json!({"template": {"spec": {"nodeName": "n1"}}}))]).await, "pod/db-0", false, 1, "pinned"),
         (dead_node(&second).await, "sts/db", false, 1, "several nodes that are down: n1, n2"),
         (dead_node(&[n1("False")]).await, "node/n1", false, 1, "may still be writing"),
         (dead_node(&[]).await, "node/typo", false, 2, "node/typo was not found"),
