@@ -98,9 +98,12 @@ pub(crate) async fn run(
             drain::audit(gathered, node, &args.webhook.settings)?
         }
     };
-    printer.answer(&report, &report.unread, render)?;
     let fails = report.findings.iter().any(|finding| finding.severity as u8 >= args.fail_on as u8);
-    Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    match printer.answer(&report, &report.unread, render) {
+        // A reader that has gone must not turn a failure into a success.
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(if fails { ExitCode::FAILURE } else { ExitCode::SUCCESS }),
+    }
 }
 
 async fn live(cluster: &Connection) -> anyhow::Result<Inventory> {

@@ -15,6 +15,7 @@ mod contest;
 mod gaps;
 mod mover;
 mod neighbours;
+mod order;
 mod outcome;
 mod refuge;
 mod room;
@@ -40,7 +41,7 @@ pub fn foresee(survey: &Survey, node: &str, settings: &Settings) -> Option<Forec
     let movers: Vec<_> = scene.evicted.iter().map(|it| Mover::of(it, &scene, settings)).collect();
     let mut fates = Fates::new(movers.len());
     for (at, mover) in movers.iter().enumerate() {
-        if let Some((outlook, cause)) = mover.own_trouble() {
+        if let Some((outlook, cause)) = mover.own_trouble(&scene) {
             fates.worsen(at, outlook, cause, NewNode::CannotHelp);
         }
     }
@@ -48,6 +49,7 @@ pub fn foresee(survey: &Survey, node: &str, settings: &Settings) -> Option<Forec
     let refuges = refuge::find(&scene, &movers, &mut fates);
     let parties = company::parties(&scene, &movers, &refuges, &mut fates);
     contest::settle(&scene, &parties, &refuges, &mut fates);
+    order::find_blocked(&scene, &movers, &mut fates);
     let mut troubles = budget::blocked(&scene, &movers, &mut fates);
     let moving = movers.iter().zip(&refuges).filter(|(_, refuge)| !refuge.nodes.is_empty());
     troubles.extend(moving.flat_map(|(mover, _)| mover.losses()));

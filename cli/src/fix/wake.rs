@@ -9,7 +9,7 @@ use mountguard_cluster::{Client, Right, Target};
 use mountguard_diagnosis::words::{duration, list};
 use mountguard_diagnosis::{Index, Refusal, Treatment};
 use mountguard_model::{Kind, Object, ObjectRef, Text, Workload};
-use mountguard_policy::turn::wants::{Presence, next_claims};
+use mountguard_policy::turn::wants::{Presence, has_made, next_claims};
 use mountguard_policy::turn::{
     Claim, Line, OPERATOR_GRACE, Obstacle, SETTLING, State, User, Wait, is_twin, is_unguarded,
     operator_of,
@@ -103,6 +103,13 @@ impl Wake {
                 duration(OPERATOR_GRACE)
             ));
         }
+        let last =
+            self.claims.values().filter_map(|it| it.past_holders.iter().max_by_key(|it| it.1));
+        let unmade =
+            last.map(|it| &it.0).filter(|pod| !workloads.iter().any(|it| has_made(it, pod)));
+        cautions.extend(unmade.unique().map(|pod| format!(
+            "The last holder was pod/{pod}, and no Deployment, StatefulSet or DaemonSet here made it. If an operator is restarting it, this takes its claim."
+        )));
         let ahead = look(now + OPERATOR_GRACE)?.ahead;
         cautions.extend(
             ahead.iter().map(|it| format!("{it} is before it in line, and will go on waiting.")),

@@ -6,7 +6,7 @@ use mountguard_fixtures::objects::{HOST, node, pod};
 use mountguard_fixtures::recorded::assert_as_recorded;
 use serde_json::json;
 
-use super::{Ran, run, run_against, serve};
+use super::{Ran, program, run, run_against, serve};
 
 const DUMP: &str = include_str!("../manifests/drain.yaml");
 
@@ -52,9 +52,23 @@ fn a_pod_at_risk_fails_only_a_strict_run() {
     assert_eq!(audit("--node n1 --fail-on warning", input).code, Some(1));
 }
 
+#[test]
+fn a_reader_that_has_gone_changes_no_exit_code() {
+    let dump = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/manifests/drain.yaml");
+    for (fail_on, code) in [("error", 1), ("never", 0)] {
+        let closed = std::io::pipe().unwrap().1;
+        let mut audit = program(&["audit", "--node", "n1", "-f", dump, "--fail-on", fail_on]);
+        assert_eq!(audit.stdout(closed).output().unwrap().status.code(), Some(code));
+    }
+}
+
 /// It refuses to list one resource. Its pod is outside the context's namespace.
 async fn api_server(State(refused): State<&str>, uri: Uri) -> (StatusCode, String) {
-    let pinned = pod("db").of("StatefulSet", "db").running_on("n1").selecting(HOST, "host-1");
+    let pinned = pod("db")
+        .of("StatefulSet", "db")
+        .running_on("n1")
+        .selecting(HOST, "host-1")
+        .volumes(json!([]));
     let items = match uri.path() {
         path if path.ends_with(refused) => {
             return (StatusCode::FORBIDDEN, json!({"status": "Failure", "code": 403}).to_string());

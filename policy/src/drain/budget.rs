@@ -9,14 +9,15 @@ use super::outcome::{Blockage, Cause, Fates, NewNode, Outlook, Trouble};
 use super::scene::Scene;
 use super::survey::Survey;
 
-/// No budget counts for a pod that is Pending.
+/// No budget counts for a pod that is Pending, or is being deleted already.
 pub(super) fn budgets_of<'a>(pod: &Pod, survey: &'a Survey) -> Vec<&'a DisruptionBudget> {
     let all = survey.budgets.iter().flat_map(|it| it.values());
     let covers = |it: &&DisruptionBudget| {
         it.metadata.namespace == pod.metadata.namespace
             && it.spec.selector.as_ref().is_some_and(|it| it.accepts(&pod.metadata.labels))
     };
-    all.filter(|_| pod.status.phase != PodPhase::Pending).filter(covers).collect()
+    let counts = pod.status.phase != PodPhase::Pending && !pod.metadata.is_terminating();
+    all.filter(|_| counts).filter(covers).collect()
 }
 
 /// Also strands those whose volume a pod that cannot be evicted keeps on the node.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 use mountguard_model::{
-    HOSTNAME, Name, Node, PersistentVolume, Pod, Sharing, Spread, Text, Volume, is_one_run,
+    HOSTNAME, Kubelet, Name, Node, PersistentVolume, Pod, Sharing, Spread, Text, Volume, is_one_run,
 };
 
 use super::outcome::{Cause, NewNode, Outlook, Reach, Trouble};
@@ -34,7 +34,7 @@ pub(super) struct Mover<'a> {
     pub need: Need,
     /// Whether its template sends the successor back to the drained node.
     pub returns: bool,
-    /// Claims that are being deleted, each with whether another will take its place.
+    /// Claims that are gone or going, each with whether another will take its place.
     deleted: Vec<(Text, bool)>,
 }
 
@@ -50,7 +50,11 @@ impl<'a> Mover<'a> {
         let (pod, survey, here) = (&*resident.pod, scene.survey, &scene.drained.metadata.name);
         let is_of_a_set = pod.metadata.controller().is_some_and(|it| it.kind == "StatefulSet");
         let named = pod.claims().filter(|(volume, _)| volume.ephemeral.is_none());
-        let deleted = named.filter(|(_, it)| survey.deleted_claims.contains(&it.full_name()));
+        let deleted = named.filter(|(_, it)| {
+            let is_gone =
+                survey.is_of_whole_cluster && survey.view.claim(&it.full_name()).is_none();
+            is_gone || survey.deleted_claims.contains(&it.full_name())
+        });
         let deleted = deleted.map(|(volume, claim)| {
             let is_its_own = claim.name == format!("{}-{}", volume.name, pod.metadata.name);
             (claim.name, is_of_a_set && is_its_own)
@@ -104,13 +108,23 @@ impl<'a> Mover<'a> {
     }
 
     /// What does not depend on the other nodes.
-    pub(super) fn own_trouble(&self) -> Option<(Outlook, Cause)> {
+    pub(super) fn own_trouble(&self, scene: &Scene) -> Option<(Outlook, Cause)> {
         let Some(controller) = self.pod.metadata.controller() else {
             let outlook = if self.pod.has_storage() { Outlook::Stranded } else { Outlook::AtRisk };
             return Some((outlook, Cause::Bare));
         };
-        if self.returns {
+        let survey = scene.survey;
+        let has_lost_its_volume = |claim: &&Name| {
+            let is_bound = survey.view.claim(claim).is_some_and(|it| it.volume.is_some());
+            survey.is_of_whole_cluster && is_bound && survey.volume_of(claim).is_none()
+        };
+        let must_end_first = controller.kind == "StatefulSet" || !self.shares.is_empty();
+        if must_end_first && scene.drained.kubelet() == Kubelet::Silent {
+            Some((Outlook::Stranded, Cause::Unreachable))
+        } else if self.returns {
             Some((Outlook::Stranded, Cause::NodeName))
+        } else if let Some(claim) = self.consumer.claims().find(has_lost_its_volume) {
+            Some((Outlook::Stranded, Cause::VolumeDeleted(claim.name.clone())))
         } else if let Some((claim, _)) = self.deleted.iter().find(|(_, is_remade)| !is_remade) {
             Some((Outlook::Stranded, Cause::ClaimDeleted(claim.clone())))
         } else {

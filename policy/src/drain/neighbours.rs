@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use mountguard_model::{Name, Node, Pod, PodAffinityTerm, Spread};
+use mountguard_model::{Name, Node, Pod, PodAffinityTerm, Spread, Text};
 
 use super::mover::Mover;
 use super::outcome::Misfit;
@@ -135,6 +135,16 @@ impl<'a> Attraction<'a> {
 
     pub(super) fn is_about_a_node(&self) -> bool {
         self.terms.iter().any(PodAffinityTerm::is_about_a_node)
+    }
+
+    /// Whether a leader that has these nodes may get none, or one that is near none of its own.
+    pub(super) fn may_part(&self, leaders: &[&Node], own: &[&Node]) -> bool {
+        let domains = |node: &&Node| {
+            let values = self.terms.iter().map(|it| node.metadata.labels.get(&it.topology_key));
+            values.map(|it| it.map(Text::from)).collect::<Vec<_>>()
+        };
+        let own: HashSet<_> = own.iter().map(domains).collect();
+        leaders.is_empty() || leaders.iter().any(|it| !own.contains(&domains(it)))
     }
 
     /// A test for a node, given the nodes that its leaders may go to.

@@ -51,8 +51,16 @@ pub enum Cause {
     OneRun(Text),
     /// Its template sends the successor back, past the scheduler.
     NodeName,
-    /// The claim goes as soon as the pod has.
+    /// Its successor waits for its end, which no kubelet will confirm.
+    Unreachable,
+    /// The claim is gone, or goes as soon as the pod has.
     ClaimDeleted(Text),
+    /// That of this claim.
+    VolumeDeleted(Text),
+    /// Its StatefulSet waits for this pod first.
+    Behind(Name),
+    /// It has to run near one of these, and each may go where it cannot follow.
+    Trails(Vec<Name>),
     /// It keeps files in this folder of the node.
     HostData(Text),
     /// Why each other node refuses it, with those that it came nearest to last.
@@ -192,7 +200,8 @@ impl Cause {
         match self {
             Self::Bare | Self::OneRun(_) => "not-replaced",
             Self::NodeName => "pinned",
-            Self::ClaimDeleted(_) => "claim-deleted",
+            Self::Unreachable => "node-unreachable",
+            Self::ClaimDeleted(_) | Self::VolumeDeleted(_) => "claim-deleted",
             Self::HostData(_) => "host-data",
             Self::Nowhere { refusals, .. } => {
                 refusals.last().map_or("no-other-node", |(nearest, _)| nearest.reason())
@@ -200,6 +209,8 @@ impl Cause {
             Self::Driverless { .. } => "no-driver",
             Self::Held { .. }
             | Self::SharesWithStranded { .. }
+            | Self::Behind(_)
+            | Self::Trails(_)
             | Self::Party(_)
             | Self::Split { .. } => "companion",
             Self::Contest { resource, .. } => resource.reason(),

@@ -40,7 +40,7 @@ pub(super) fn find<'a>(scene: &Scene<'a>, movers: &[Mover<'a>], fates: &mut Fate
 
     let mut refuges = Vec::new();
     for (at, (Search { open, mut refusals, .. }, (nodes, suits_spare))) in
-        searches.into_iter().zip(reached).enumerate()
+        searches.into_iter().zip(reached.clone()).enumerate()
     {
         let (mover, attraction) = (&movers[at], attractions[at].as_ref());
         if let Some(attraction) = attraction.filter(|_| nodes != open) {
@@ -66,6 +66,19 @@ pub(super) fn find<'a>(scene: &Scene<'a>, movers: &[Mover<'a>], fates: &mut Fate
         } else if let Some((driver, nodes)) = driverless {
             let cause = Cause::Driverless { driver, nodes: scene.names(nodes) };
             fates.worsen(at, Outlook::AtRisk, cause, new_node.clone());
+        }
+        let real =
+            |all: &BTreeSet<usize>| all.iter().map(|it| scene.others[*it]).collect::<Vec<_>>();
+        let may_miss = |it: &&Attraction| {
+            let own = real(&nodes);
+            !it.is_about_a_node()
+                && !own.is_empty()
+                && !own.iter().copied().any(it.given([].into_iter()))
+                && it.leaders.iter().all(|leader| it.may_part(&real(&reached[*leader].0), &own))
+        };
+        if let Some(attraction) = attraction.filter(may_miss) {
+            let cause = Cause::Trails(attraction.companions.clone());
+            fates.worsen(at, Outlook::AtRisk, cause, NewNode::CannotHelp);
         }
         let is_led = |it: &&Attraction| {
             let is_anchored = it.given([].into_iter());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mountguard_model::{HOSTNAME, Labels, Node, Pod, Text};
+use mountguard_model::{HOSTNAME, Kubelet, Labels, Node, Pod, Text};
 
 use super::room::Room;
 use super::survey::{Resident, Survey};
@@ -36,8 +36,15 @@ impl<'a> Scene<'a> {
         let drained = &survey.nodes.get(name)?.node;
         let others: Vec<_> =
             survey.nodes.values().filter(|it| it.node.metadata.name != name).collect();
-        let (evicted, staying): (Vec<_>, Vec<_>) =
+        let (mut evicted, staying): (Vec<_>, Vec<_>) =
             survey.pods.values().partition(|it| it.pod.node() == Some(name) && is_evicted(&it.pod));
+        // Its successor has yet to be made, or to get its volume.
+        let is_still_to_come = |pod: &Pod| {
+            survey.place_in_set(pod).is_some()
+                || drained.kubelet() == Kubelet::Silent && pod.has_storage()
+        };
+        let leaving = survey.leaving.values().filter(|it| it.pod.node() == Some(name));
+        evicted.extend(leaving.filter(|it| is_evicted(&it.pod) && is_still_to_come(&it.pod)));
         let room = Room::of(survey, &others, &staying);
         let staying: Vec<_> = staying.iter().map(|it| &*it.pod).collect();
         let shuns = |it: &&Pod| !it.spec.affinity.pod_anti_affinity.required.is_empty();

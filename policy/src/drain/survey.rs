@@ -1,12 +1,14 @@
 //! What is known of the whole cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use mountguard_model::{
     Amounts, CsiNode, Demands, DisruptionBudget, HOSTNAME, Kind, Name, Node, Object, ObjectRef,
     PersistentVolume, Pod, Sizing, Text,
 };
 
+use crate::turn::wants::{ordinal_of, ordinals};
 use crate::view::ClusterView;
 
 #[derive(Default)]
@@ -16,6 +18,10 @@ pub struct Survey {
     pub(super) nodes: BTreeMap<Text, Machine>,
     /// Those that have a node, and have neither ended nor been deleted.
     pub(super) pods: BTreeMap<Name, Resident>,
+    /// Those that are being deleted, and still have their node.
+    pub(super) leaving: BTreeMap<Name, Resident>,
+    /// Those that have ended or have no node.
+    pub(super) unplaced: BTreeSet<Name>,
     pub(super) deleted_claims: BTreeSet<Name>,
     pub(super) volumes: BTreeMap<Text, Box<PersistentVolume>>,
     pub(super) templates: BTreeMap<ObjectRef, Template>,
@@ -43,6 +49,13 @@ pub(super) struct Resident {
 pub(super) struct Template {
     pub node: Option<Text>,
     pub has_hostname: bool,
+    pub set: Option<StatefulSet>,
+}
+
+pub(super) struct StatefulSet {
+    pub name: Text,
+    pub ordinals: Range<i64>,
+    pub is_in_order: bool,
 }
 
 impl Survey {
@@ -57,10 +70,7 @@ impl Survey {
         let id = object.id();
         self.mark_listed(id.kind);
         match object {
-            Object::Pod(pod) if pod.holds_its_volumes() && pod.node().is_some() => {
-                self.pods.insert(id.full_name(), Resident { pod, demands: sizing.spec });
-            }
-            Object::Pod(_) => drop(self.pods.remove(&id.full_name())),
+            Object::Pod(pod) => self.add_pod(Resident { pod, demands: sizing.spec }),
             Object::Node(node) => {
                 self.view.apply(Object::Node(node.clone()));
                 let allocatable = sizing.status.allocatable;
@@ -77,14 +87,33 @@ impl Survey {
             Object::Workload(workload) => {
                 let pod = &workload.template_spec().template;
                 let has_hostname = pod.spec.node_selector.get(HOSTNAME).is_some();
+                let set = (id.kind == Kind::StatefulSet).then(|| StatefulSet {
+                    name: id.name.clone(),
+                    ordinals: ordinals(&workload),
+                    is_in_order: workload.spec.pod_management_policy != "Parallel",
+                });
                 self.templates
-                    .insert(id, Template { node: pod.node().map(Text::from), has_hostname });
+                    .insert(id, Template { node: pod.node().map(Text::from), has_hostname, set });
             }
             Object::CsiNode(node) => drop(self.csi_nodes.insert(id.name, node)),
             Object::Attachment(it) => {
                 self.attachments.insert((it.spec.node_name, it.spec.source.persistent_volume_name));
             }
             other => self.view.apply(other),
+        }
+    }
+
+    fn add_pod(&mut self, resident: Resident) {
+        let (pod, name) = (&resident.pod, resident.pod.metadata.full_name());
+        self.pods.remove(&name);
+        self.leaving.remove(&name);
+        self.unplaced.remove(&name);
+        if pod.has_finished() || pod.node().is_none() {
+            self.unplaced.insert(name);
+        } else if pod.metadata.is_terminating() {
+            self.leaving.insert(name, resident);
+        } else {
+            self.pods.insert(name, resident);
         }
     }
 
@@ -116,6 +145,13 @@ impl Survey {
             .iter()
             .flatten()
             .find_map(|it| self.templates.get(it))
+    }
+
+    /// The StatefulSet that is known to want a pod of this name, and its ordinal.
+    pub(super) fn place_in_set(&self, pod: &Pod) -> Option<(&StatefulSet, i64)> {
+        let set = self.template_of(pod)?.set.as_ref()?;
+        let ordinal = ordinal_of(&set.name, &pod.metadata.name)?;
+        set.ordinals.contains(&ordinal).then_some((set, ordinal))
     }
 
     /// Whether the driver is registered there, if the node's `CSINode` is known.

@@ -48,24 +48,26 @@ pub fn pod_for<'a>(workload: &Workload, claim: &'a str) -> Option<&'a str> {
     let templates = workload.spec.volume_claim_templates.iter();
     let mut pods =
         templates.filter_map(|it| claim.strip_prefix(&*it.metadata.name)?.strip_prefix('-'));
-    pods.find(|pod| ordinal_of(workload, pod).is_some_and(|it| ordinals(workload).contains(&it)))
+    pods.find(|pod| {
+        ordinal_of(&workload.metadata.name, pod).is_some_and(|it| ordinals(workload).contains(&it))
+    })
 }
 
 /// Whether a pod of this name is one of its own, also if that is long gone.
 pub fn has_made(workload: &Workload, pod: &str) -> bool {
     if workload.kind == Kind::StatefulSet {
-        return ordinal_of(workload, pod).is_some();
+        return ordinal_of(&workload.metadata.name, pod).is_some();
     }
     let stem = workload.metadata.name.bytes().chain([b'-']).take(MAX_STEM_BYTES);
     pod.as_bytes().split_last_chunk::<5>().is_some_and(|(start, _)| stem.eq(start.iter().copied()))
 }
 
-fn ordinal_of(workload: &Workload, pod: &str) -> Option<i64> {
-    let digits = pod.strip_prefix(&*workload.metadata.name)?.strip_prefix('-')?;
+pub(crate) fn ordinal_of(set: &str, pod: &str) -> Option<i64> {
+    let digits = pod.strip_prefix(set)?.strip_prefix('-')?;
     digits.parse().ok().filter(|it: &i64| *it >= 0 && it.to_string() == digits)
 }
 
-fn ordinals(workload: &Workload) -> Range<i64> {
+pub(crate) fn ordinals(workload: &Workload) -> Range<i64> {
     let start = workload.spec.ordinals.start;
     start..start.saturating_add(workload.spec.replicas.unwrap_or(1))
 }

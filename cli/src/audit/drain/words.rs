@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use mountguard_diagnosis::words::{count, list};
-use mountguard_model::{Kind, Name, Text, shell_word};
+use mountguard_model::{Kind, Name, Text, printable, shell_word};
 use mountguard_policy::VolumeSource;
 use mountguard_policy::drain::{
     Blockage, Cause, Misfit, NewNode, Outlook, Reach, Resource, Trouble,
@@ -51,13 +51,29 @@ impl Words<'_> {
             ),
             Cause::ClaimDeleted(claim) => (
                 format!(
-                    "pvc/{claim} is being deleted, and only this pod keeps it. Its successor {}.",
+                    "pvc/{claim} is deleted, or goes with this pod. Its successor {}.",
                     if is_an_error { "will find no claim" } else { "gets a new, empty one" }
                 ),
                 "first set its volume's reclaim policy to Retain, or copy the data out".into(),
             ),
+            Cause::VolumeDeleted(claim) => (
+                format!("The PersistentVolume of pvc/{claim} no longer exists, so no successor can mount it."),
+                "copy the data out, or create that PersistentVolume again".into(),
+            ),
+            Cause::Unreachable => (
+                format!("{node} has stopped answering, so nothing confirms this pod's end, and its successor waits for that."),
+                format!("bring the node back, or once its machine is off: kubectl mountguard fix node/{node} --powered-off"),
+            ),
+            Cause::Behind(earlier) => (
+                format!("Its StatefulSet makes it again only once {} is ready, and that pod is not, or would not come back.", self.pod(earlier)),
+                format!("first mend {}", self.pod(earlier)),
+            ),
+            Cause::Trails(leaders) => (
+                format!("It has to run near {}, which may go where it cannot follow.", self.pods(leaders)),
+                "keep that companion to the places that this pod can run in".into(),
+            ),
             Cause::HostData(path) => (
-                format!("It keeps files in {path} on {node}. On another node it starts without them."),
+                format!("It keeps files in {} on {node}. On another node it starts without them.", printable(path)),
                 "copy them to a claim first, if they matter".into(),
             ),
             Cause::Nowhere { refusals, tolerates_cordon } => self.nowhere(refusals, *tolerates_cordon),

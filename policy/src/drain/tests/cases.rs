@@ -1,10 +1,11 @@
+use mountguard_fixtures::lost::silent;
 use mountguard_fixtures::objects::{
     HOST, Json, ZONE, claim, claim_under, gated, node, pod, term, volume,
 };
 use mountguard_model::TICKET;
 use serde_json::{Value, json};
 
-use super::world::{EBS, asking, cpus, db, forecast, slots, troubles, web, with_disk};
+use super::world::{EBS, asking, cpus, db, forecast, slots, troubles, web, whole, with_disk};
 
 const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
 
@@ -291,4 +292,69 @@ fn what_is_missing_is_named_only_where_it_could_matter() {
     ] {
         assert_eq!(gaps(&objects), expected);
     }
+}
+
+#[test]
+fn a_stateful_set_keeps_its_order() {
+    let set = |policy| {
+        Json::new("StatefulSet", "shop", "db")
+            .spec(json!({"replicas": 2, "podManagementPolicy": policy}))
+    };
+    let (ordered, member) = (|| set("OrderedReady"), |name| web(name).of("StatefulSet", "db"));
+    let unready = || member("db-0").on("n2").with(json!({"status": {"conditions": []}}));
+    let blocked = "db-1 stranded companion";
+    check(&[
+        ("all well", vec![ordered(), member("db-0").on("n2"), member("db-1")], ""),
+        ("the first is unready", vec![ordered(), unready(), member("db-1")], blocked),
+        ("in parallel", vec![set("Parallel"), unready(), member("db-1")], ""),
+        ("Pending", vec![ordered(), unready().on(""), member("db-1")], blocked),
+        ("missing", vec![whole(), ordered(), member("db-1")], blocked),
+        ("missing from a dump", vec![ordered(), member("db-1")], ""),
+        (
+            "stranded",
+            vec![ordered(), pinned(member("db-0")), member("db-1")],
+            "db-0 stranded pinned, db-1 contested companion",
+        ),
+        (
+            "a later one is",
+            vec![ordered(), member("db-0"), pinned(member("db-1"))],
+            "db-1 stranded pinned",
+        ),
+        (
+            "restarting",
+            vec![ordered(), pinned(member("db-0")).terminating()],
+            "db-0 stranded pinned",
+        ),
+        ("scaled away", vec![ordered(), pinned(member("db-2")).terminating()], ""),
+    ]);
+}
+
+#[test]
+fn what_is_lost_already_is_no_good_news() {
+    let replica = |pod: Json| pod.of_deployment("app", "abc");
+    let without_volume = claim("data").spec(json!({"volumeName": "gone"}));
+    check(&[
+        ("a dead node", vec![silent(&[]), web("db")], "db stranded node-unreachable"),
+        (
+            "evicted from it",
+            vec![silent(&[]), replica(db("app")).terminating()],
+            "app stranded node-unreachable",
+        ),
+        ("with no disk", vec![silent(&[]), replica(web("app"))], ""),
+        ("a claim", vec![whole(), db("db").claiming("gone")], "db stranded claim-deleted"),
+        ("a volume", vec![whole(), without_volume.clone(), db("db")], "db stranded claim-deleted"),
+        ("either, in a dump", vec![without_volume, db("db"), db("other").claiming("gone")], ""),
+    ]);
+}
+
+#[test]
+fn a_companion_may_leave_the_zone() {
+    let near = json!({"topologyKey": ZONE, "labelSelector": {"matchLabels": {"app": "cache"}}});
+    let follower = || db("db").pod_term(near.clone());
+    check(&[
+        ("it cannot follow", vec![zonal(), follower(), web("cache")], "db at-risk companion"),
+        ("it can", vec![follower(), web("cache")], ""),
+        ("both are kept there", vec![zonal(), follower(), web("cache").selecting(ZONE, "a")], ""),
+        ("the companion stays", vec![zonal(), follower(), web("cache").on("n2")], ""),
+    ]);
 }

@@ -9,8 +9,15 @@ use crate::drain::{Forecast, NewNode, Outlook, Survey, foresee};
 
 pub(super) const EBS: &str = "ebs.csi.aws.com";
 
+/// With this among the objects, they are the whole cluster and not a dump.
+pub(super) fn whole() -> Json {
+    Json::new("Namespace", "", "whole")
+}
+
 pub(super) fn forecast(objects: &[Json]) -> Forecast {
+    let is_of_whole_cluster = objects.iter().any(|it| it.0 == whole().0);
     let mut survey = Survey::default();
+    survey.is_of_whole_cluster = is_of_whole_cluster;
     for object in after_base(objects) {
         match object.0["kind"].as_str() {
             Some("PodDisruptionBudget") => survey.add_budgets([object.parse()]),
