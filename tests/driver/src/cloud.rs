@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::cable::Cable;
-use crate::ext4;
 use crate::fault::Fault;
+use crate::{disk, ext4};
 
 #[derive(Clone, Debug)]
 pub struct Cloud {
@@ -114,6 +114,11 @@ impl Cloud {
         let volumes = self.volumes()?;
         let device = volumes.iter().filter(|volume| volume.claim == claim).find_map(Volume::device);
         ext4::raise_error(device.ok_or(ErrorKind::NotFound)?)
+    }
+
+    /// What is really on a disk, whatever any node has in its page cache.
+    pub fn blocks_starting_with(&self, id: &str, start: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        disk::find_blocks(&self.disk(id), |block| block.starts_with(start))
     }
 
     /// Lets no write of this node reach a disk while `end` runs. If that ends all of the node's

@@ -2,9 +2,11 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rustix::fs::SeekFrom;
 use rustix::io::Errno;
 use rustix::mount::{self, MountFlags, UnmountFlags};
 
@@ -40,6 +42,24 @@ pub(crate) fn format(disk: &Path, files: usize) -> io::Result<()> {
     }
     unmount(root.path())?;
     detach(&device)
+}
+
+/// It skips the holes, which are most of a disk.
+pub(crate) fn find_blocks(
+    disk: &Path,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> io::Result<Vec<Vec<u8>>> {
+    let (file, mut found, mut next) = (File::open(disk)?, Vec::new(), 0);
+    let mut block = vec![0; usize::try_from(BLOCK_BYTES).map_err(io::Error::other)?];
+    loop {
+        let start = match rustix::fs::seek(&file, SeekFrom::Data(next)) {
+            Err(Errno::NXIO) => return Ok(found),
+            data => data? / BLOCK_BYTES * BLOCK_BYTES,
+        };
+        file.read_exact_at(&mut block, start)?;
+        found.extend(is_wanted(&block).then(|| block.clone()));
+        next = start + BLOCK_BYTES;
+    }
 }
 
 pub(crate) fn attach(disk: &Path) -> io::Result<PathBuf> {

@@ -6,6 +6,7 @@
 use std::fs;
 use std::process::Command;
 
+use mountguard_model::CONTROLLER;
 use serde_json::{Value, json};
 
 use crate::forwarder::Forwarder;
@@ -13,7 +14,7 @@ use crate::install::{CONTROLLER_PODS, NAMESPACE};
 use crate::objects::{Object, parse_all};
 use crate::process::{Process, sh, try_sh};
 use crate::space::Space;
-use crate::wait::until;
+use crate::wait::{eventually, until};
 use crate::{api, lab};
 
 pub struct Controllers {
@@ -42,6 +43,19 @@ pub fn scale_the_charts(replicas: usize) {
             api::list("Pod", NAMESPACE, CONTROLLER_PODS).len() == replicas
         });
     }
+}
+
+/// That of the chart's leader. A container that restarts has a new one.
+pub fn leaders_identity() -> String {
+    eventually("a leader", || {
+        let lease = api::get("Lease", NAMESPACE, CONTROLLER)?;
+        lease["spec"]["holderIdentity"].as_str().filter(|it| !it.is_empty()).map(String::from)
+    })
+}
+
+/// The name of its pod.
+pub fn leader() -> String {
+    leaders_identity().split_once('_').unwrap().0.into()
 }
 
 impl Controllers {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -11,20 +12,29 @@ use crate::{api, process};
 
 /// Kills the API server, which then starts again with these flags besides its usual ones.
 pub fn restart_api_server(flags: &[&str]) {
-    let pid = || {
-        fs::read_to_string(file("apiserver.pid"))
-            .unwrap()
-            .trim()
-            .parse()
-            .ok()
-            .and_then(Pid::from_raw)
-    };
-    let old = pid().unwrap();
+    let old = api_server().unwrap();
     fs::write(file("apiserver.flags"), flags.join("\n")).unwrap();
     kill_process(old, Signal::KILL).unwrap();
     until("the API server to restart", || {
-        pid().is_some_and(|new| new != old) && process::try_sh("kubectl get --raw /readyz").is_ok
+        api_server().is_some_and(|new| new != old) && is_api_ready()
     });
+}
+
+/// It answers nobody for this long.
+pub fn pause_api_server(outage: Duration) {
+    let pid = api_server().unwrap();
+    kill_process(pid, Signal::STOP).unwrap();
+    std::thread::sleep(outage);
+    kill_process(pid, Signal::CONT).unwrap();
+    until("the API server to answer", is_api_ready);
+}
+
+fn api_server() -> Option<Pid> {
+    fs::read_to_string(file("apiserver.pid")).unwrap().trim().parse().ok().and_then(Pid::from_raw)
+}
+
+fn is_api_ready() -> bool {
+    process::try_sh("kubectl get --raw /readyz").is_ok
 }
 
 /// A kubelet that is stopped, and so silent, until this is dropped. Its pods run on.

@@ -22,6 +22,7 @@ pub mod paper;
 pub mod process;
 pub mod recording;
 pub mod rig;
+pub mod scribe;
 pub mod sidecar;
 pub mod space;
 pub mod usage;

@@ -49,6 +49,16 @@ impl Machine {
         api::items(&self.node()["spec"]["taints"]).iter().any(|it| it["key"] == key)
     }
 
+    /// When its kubelet last renewed its Lease.
+    pub fn renewal(&self) -> Option<Value> {
+        Some(api::get("Lease", "kube-node-lease", self.name)?["spec"]["renewTime"].take())
+    }
+
+    /// Its mount table.
+    pub fn mounts(&self) -> String {
+        fs::read_to_string(format!("/proc/{}/mounts", self.init())).unwrap()
+    }
+
     /// Drops all its packets. Its pods run on, and keep their disks.
     pub fn cut_off(&self) {
         sh(&format!("ip link set {} nomaster", self.name));
@@ -61,9 +71,7 @@ impl Machine {
     /// Ends all its processes and mounts with no goodbye. Writes that were not flushed are lost.
     pub fn power_off(&self) {
         self.cut_off();
-        let parent = fs::read_to_string(self.file("pid")).unwrap();
-        let children = format!("/proc/{0}/task/{0}/children", parent.trim());
-        let init = fs::read_to_string(children).unwrap().trim().parse().unwrap();
+        let init = self.init();
         fs::write(self.file("off"), "").unwrap();
         let end = || {
             kill_process(Pid::from_raw(init).unwrap(), Signal::KILL).unwrap();
@@ -87,6 +95,11 @@ impl Machine {
     /// As a cloud controller does it: once the node is not ready, at the end, and with no time.
     pub fn mark_shut_down(&self) {
         self.await_unreachable();
+        self.add_shutdown_taint();
+    }
+
+    /// The same, whatever the node's state.
+    pub fn add_shutdown_taint(&self) {
         self.edit_taints(|taints| {
             taints.push(json!({"key": SHUTDOWN_TAINT, "effect": "NoSchedule"}));
         });
@@ -105,20 +118,23 @@ impl Machine {
 
     /// The same, but no cloud controller has noticed yet.
     pub fn revive(&self) {
-        let renewal = || {
-            api::get("Lease", "kube-node-lease", self.name)
-                .map(|it| it["spec"]["renewTime"].clone())
-        };
-        let last = renewal();
+        let last = self.renewal();
         if self.file("off").exists() {
             self.boot();
         }
         self.reconnect();
-        until("the kubelet to be heard", || renewal().is_some_and(|it| Some(it) != last));
+        until("the kubelet to be heard", || self.renewal().is_some_and(|it| Some(it) != last));
         until("the node to be ready", || {
             api::get("Node", "", self.name).is_some_and(|it| api::is_ready(&it))
                 && !self.has_taint(UNREACHABLE_TAINT)
         });
+    }
+
+    /// The PID of its first process.
+    fn init(&self) -> i32 {
+        let parent = fs::read_to_string(self.file("pid")).unwrap();
+        let children = format!("/proc/{0}/task/{0}/children", parent.trim());
+        fs::read_to_string(children).unwrap().trim().parse().unwrap()
     }
 
     fn is_cut_off(&self) -> bool {
@@ -126,7 +142,7 @@ impl Machine {
     }
 
     fn edit_taints(&self, edit: impl Fn(&mut Vec<Value>)) {
-        let path = format!("{}/{}", api::collection("Node", ""), self.name);
+        let url = format!("{}/{}", api::collection("Node", ""), self.name);
         eventually("the taints to be written", || {
             let node = self.node();
             let mut taints = api::items(&node["spec"]["taints"]).to_vec();
@@ -134,7 +150,7 @@ impl Machine {
             let version = &node["metadata"]["resourceVersion"];
             let patch =
                 json!({"metadata": {"resourceVersion": version}, "spec": {"taints": taints}});
-            Some(api::request("PATCH", &path, &patch)).filter(|it| it.code != 409)
+            Some(api::request("PATCH", &url, &patch)).filter(|it| it.code != 409)
         })
         .ok();
     }
@@ -146,8 +162,10 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        // A kubelet registers its Node only as it starts.
-        if api::get("Node", "", self.name).is_none() && !self.file("off").exists() {
+        // A kubelet registers its Node and its drivers only as it starts.
+        let is_forgotten =
+            ["Node", "CSINode"].iter().any(|it| api::get(it, "", self.name).is_none());
+        if is_forgotten && !self.file("off").exists() {
             self.power_off();
         }
         if self.is_cut_off() {

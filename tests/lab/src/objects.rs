@@ -141,7 +141,9 @@ pub fn api_version(kind: &str) -> &'static str {
         "Job" | "CronJob" => "batch/v1",
         "StorageClass" | "VolumeAttachment" | "CSINode" | "CSIDriver" => "storage.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
-        _ if kind.ends_with("WebhookConfiguration") => "admissionregistration.k8s.io/v1",
+        _ if kind.ends_with("WebhookConfiguration") || kind.contains("AdmissionPolicy") => {
+            "admissionregistration.k8s.io/v1"
+        }
         _ if kind.contains("Role") => "rbac.authorization.k8s.io/v1",
         _ => "v1",
     }

@@ -31,3 +31,14 @@ pub fn eventually_within<T>(
 pub fn until(what: &str, mut check: impl FnMut() -> bool) {
     eventually(what, || check().then_some(()));
 }
+
+/// Repeats assertions for this long. Nothing announces that the controller has chosen to do nothing.
+#[track_caller]
+pub fn throughout(span: Duration, mut assert: impl FnMut()) {
+    let began = Instant::now();
+    until("the time to pass", || {
+        let is_last = began.elapsed() > span;
+        assert();
+        is_last
+    });
+}

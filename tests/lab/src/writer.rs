@@ -27,17 +27,22 @@ pub fn brief_writer(name: &str, claims: &[&str]) -> Object {
 }
 
 fn beating(name: &str, claims: &[&str], beats: i8) -> Object {
+    let script = format!("BEATS={beats}{SCRIPT}");
+    logging(name, claims, &script).spec(json!({"terminationGracePeriodSeconds": 30}))
+}
+
+/// Its script gets the pod's UID, its node and the paths of the logs.
+pub(crate) fn logging(name: &str, claims: &[&str], script: &str) -> Object {
     let mut pod = claims.iter().fold(pod(name), |pod, claim| pod.claiming(claim));
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
     let container = &mut pod.0["spec"]["containers"][0];
-    container["command"] = json!(["sh", "-c", SCRIPT]);
+    container["command"] = json!(["sh", "-c", script]);
     container["env"] = json!([
         field("POD", "metadata.uid"),
         field("NODE", "spec.nodeName"),
         {"name": "LOGS", "value": claims.iter().map(|it| format!("/{it}/log")).join(" ")},
-        {"name": "BEATS", "value": beats.to_string()},
     ]);
-    pod.spec(json!({"terminationGracePeriodSeconds": 30}))
+    pod
 }
 
 /// Lines of one pod, with no other's between them.
@@ -54,7 +59,7 @@ pub struct Log(pub Vec<Stint>);
 
 impl Log {
     pub fn parse(text: &str) -> Self {
-        let lines = text.lines().map(|line| line.split(' ').collect_vec()).collect_vec();
+        let lines = text.lines().map(|line| line.split_whitespace().collect_vec()).collect_vec();
         let stints = lines.chunk_by(|a, b| a[0] == b[0]).map(|lines| {
             let [uid, pod, node, word] = lines[lines.len() - 1][..] else { panic!("{text}") };
             Stint { uid: uid.into(), pod: pod.into(), node: node.into(), has_ended: word == "end" }

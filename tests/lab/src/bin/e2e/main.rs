@@ -7,6 +7,7 @@ mod chart;
 mod controller;
 mod drains;
 mod driver;
+mod failover;
 mod fixes;
 mod harness;
 mod ownership;
@@ -64,6 +65,10 @@ const SUITES: &[&[Test]] = &[
     chart::injection::TESTS,
     chart::monitoring::TESTS,
     controller::sick::TESTS,
+    failover::rescue::TESTS,
+    failover::speed::TESTS,
+    failover::refusals::TESTS,
+    failover::leader::TESTS,
     chart::lifecycle::TESTS,
 ];
 

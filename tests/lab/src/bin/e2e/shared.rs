@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use mountguard_lab::install;
 pub(crate) use mountguard_lab::install::SIDECAR_IMAGE;
+use mountguard_lab::install::{self, NAMESPACE};
 use mountguard_lab::objects::{claim, unplaced};
+use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::{GUARD, Space};
 use mountguard_lab::webhook::{Options, Webhook};
 use parking_lot::Mutex;
@@ -33,6 +34,16 @@ pub(crate) fn installed() -> Space {
         *is_installed = true;
     }
     Space::guarded_by("chart")
+}
+
+/// As the chart's notes say. It may be off already.
+pub(crate) fn switch_off() {
+    let notes = sh(&format!("helm -n {NAMESPACE} get notes mountguard"));
+    try_sh(notes.lines().find(|line| line.contains("create rolebinding")).unwrap());
+}
+
+pub(crate) fn switch_on() {
+    sh(&format!("kubectl -n {NAMESPACE} delete rolebinding mountguard-off"));
 }
 
 /// Gives a namespace the claim `data`, which the pod `db` holds on `paper-1`.

@@ -6,12 +6,12 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use mountguard_lab::controller::leader;
 use mountguard_lab::install::{DRIVER, NAMESPACE, WEBHOOK_PODS, driver_pod};
 use mountguard_lab::kill;
 use mountguard_lab::sidecar::Sidecar;
 use mountguard_lab::wait::eventually;
 use mountguard_lab::{api, usage};
-use mountguard_model::CONTROLLER;
 use mountguard_proto::v1::Severity;
 
 const SIDECAR: &str = "mountguard-sidecar";
@@ -101,14 +101,6 @@ impl Chaos {
         });
         kill::kill_container(namespace, &pod, container);
     }
-}
-
-/// The name of its pod.
-pub(crate) fn leader() -> String {
-    eventually("a leader", || {
-        let lease = api::get("Lease", NAMESPACE, CONTROLLER)?;
-        Some(lease["spec"]["holderIdentity"].as_str()?.split_once('_')?.0.into())
-    })
 }
 
 pub(crate) fn check_findings() {

@@ -9,14 +9,14 @@ use mountguard_lab::install::{self, DRIVER, NAMESPACE};
 use mountguard_lab::objects::{HOSTNAME, Object, disk, pod, workload};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
-use mountguard_lab::wait::{eventually, until};
+use mountguard_lab::wait::{eventually, throughout, until};
 use mountguard_lab::{api, lab};
 use mountguard_lab_driver::{Effect, Fault, Step};
 use mountguard_model::{MOVED, PROBATION, SICK, SICK_TAINT};
 use serde_json::{Value, json};
 
 use crate::plugin::ask::ask;
-use crate::shared::{installed, set_chart};
+use crate::shared::{installed, set_chart, switch_off, switch_on};
 
 crate::harness::tests! {
     Kubelets Alone: a_node_whose_mounts_fail_is_emptied_until_the_off_switch_is_set,
@@ -40,7 +40,7 @@ impl Ward {
         switch_off();
         set_chart(&format!("--set controller.sickNode={mode}"));
         until("the nodes to be clean", are_clean);
-        sh(&format!("kubectl -n {NAMESPACE} delete rolebinding mountguard-off"));
+        switch_on();
         Self(space)
     }
 
@@ -101,13 +101,8 @@ impl Drop for Ward {
         switch_off();
         until("the nodes to be clean", are_clean);
         set_chart("");
-        sh(&format!("kubectl -n {NAMESPACE} delete rolebinding mountguard-off"));
+        switch_on();
     }
-}
-
-fn switch_off() {
-    let notes = sh(&format!("helm -n {NAMESPACE} get notes mountguard"));
-    try_sh(notes.lines().find(|line| line.contains("create rolebinding")).unwrap());
 }
 
 fn drawn_to(node: &str, name: &str) -> Object {
@@ -154,13 +149,10 @@ fn are_clean() -> bool {
     })
 }
 
-/// Nothing announces that the controller has chosen to do nothing.
 #[track_caller]
 fn stays(what: &str, holds: impl Fn() -> bool) {
-    let began = Instant::now();
-    until(what, || {
+    throughout(LONG_ENOUGH, || {
         assert!(holds(), "{what}: {} {}", said("node-1", SICK), said("node-2", SICK));
-        began.elapsed() > LONG_ENOUGH
     });
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::shared::installed;
 
-pub(super) const MODE: &str = "mountguard.io/rwo";
+pub(crate) const MODE: &str = "mountguard.io/rwo";
 
 /// A namespace in this mode, with the disk `data`.
 pub(crate) fn under(mode: &str) -> Space {
