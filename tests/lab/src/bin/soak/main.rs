@@ -1,9 +1,10 @@
-//! Pods churn over shared claims while parts of the system are killed at random.
+//! Pods churn over shared claims while parts of the system are killed at random. Then nodes fail.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test code")]
 
 mod acts;
 mod chaos;
 mod churn;
+mod cuts;
 mod holders;
 mod leaks;
 mod turns;
@@ -16,12 +17,14 @@ use mountguard_lab::install;
 use mountguard_lab::objects::disk;
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::until;
+use mountguard_lab_driver::NAME;
 use mountguard_model::GATE;
 use serde_json::json;
 
 use self::acts::Acts;
 use self::chaos::Chaos;
 use self::churn::{Churn, user};
+use self::cuts::FAILOVER_AFTER;
 use self::holders::{Holders, Mode};
 
 const WAITERS: u64 = 3;
@@ -35,19 +38,38 @@ struct Args {
     /// It fixes each choice, but not the timing
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// How many times a node fails afterwards. Each takes about two minutes
+    #[arg(long, default_value_t = 3)]
+    cuts: usize,
+    /// Leave out all but those
+    #[arg(long)]
+    only_cuts: bool,
 }
 
 fn main() {
-    let Args { minutes, seed } = Args::parse();
+    let Args { minutes, seed, cuts, only_cuts } = Args::parse();
     if !mountguard_lab::lab::has_kubelets() {
         println!("The soak did not run: it needs kubelets, and so root.");
         return assert!(std::env::var_os("CI").is_none(), "in CI nothing is skipped");
     }
-    install::chart("--set failClosed=true,replicas=3");
+    install::chart(&format!(
+        "--set failClosed=true,replicas=3,controller.failover=fenced \
+         --set 'controller.failoverAfter={FAILOVER_AFTER}s,controller.fencingDrivers={{{NAME}}}'"
+    ));
     install::await_injection(Some(install::SIDECAR_IMAGE));
     install_driver_with_sidecars();
-    check_that_the_watch_can_fail();
+    println!("\n### Soak of {minutes} min, seed {seed}\n\n| Measure | Result |\n|---|---|");
+    if only_cuts {
+        return cuts::check(Rng::with_seed(seed), cuts);
+    }
+    churn_amid_chaos(minutes, seed);
+    cuts::check(Rng::with_seed(seed), cuts);
+    // Last, since its paper nodes count as unreachable.
+    leaks::check();
+}
 
+fn churn_amid_chaos(minutes: u64, seed: u64) {
+    check_that_the_watch_can_fail();
     let churns = Mode::ALL.map(Churn::under);
     let acts = Acts::watch();
     let mut chaos = Chaos::new(Rng::with_seed(seed));
@@ -67,7 +89,6 @@ fn main() {
     });
     chaos::check_findings();
 
-    println!("\n### Soak of {minutes} min, seed {seed}\n\n| Measure | Result |\n|---|---|");
     println!("| Killed | {chaos} |");
     churns.iter().for_each(Churn::check);
     turns::check(&churns, chaos.kills());
@@ -79,7 +100,6 @@ fn main() {
         );
         assert!(last - halfway < MAX_GROWTH, "the {name} grows");
     }
-    leaks::check();
 }
 
 /// Injection fails open, and on a busy machine the default timeout can run out.
