@@ -154,9 +154,11 @@ fn forget_claims_that_came_late(clues: &mut Clues, pod: &Pod) {
     let index = clues.index;
     let id =
         |name: &str| ObjectRef::new(Kind::PersistentVolumeClaim, &pod.metadata.namespace, name);
+    let has_all = pod.claims().next().is_some() && pod.claims().all(|it| index.has_claim(&it.1));
     clues.current.retain(|_, clue| {
-        let missed = clue.mentions.get(Fact::Claim).filter(|_| *clue.cause == CLAIM_NOT_FOUND);
-        !missed.is_some_and(|name| index.has_claim(&id(name)))
+        let has_come =
+            clue.mentions.get(Fact::Claim).map_or(has_all, |it| index.has_claim(&id(it)));
+        *clue.cause != CLAIM_NOT_FOUND || !has_come
     });
 }
 

@@ -205,11 +205,19 @@ fn follows_the_chain_to_the_broken_link() {
 
 #[test]
 fn a_claim_that_came_after_its_pod_is_missing_only_once_it_is_deleted() {
-    let missed = r#"0/2 nodes are available: persistentvolumeclaim "data" not found."#;
-    let world = || pending().event("Pod/new", "FailedScheduling", missed);
-    assert_eq!(answers(&world().ask(None)), "pod/new no-storage-class");
-    let deleted = world().with(CLAIM, "data", json!({"metadata": {"deletionTimestamp": at(599)}}));
-    assert_eq!(answers(&deleted.ask(None)), "pod/new claim-not-found, pod/new no-storage-class");
+    for missed in [
+        r#"0/2 nodes are available: persistentvolumeclaim "data" not found."#,
+        r#"running PreFilter plugin "VolumeBinding": error getting PVC "shop/data": could not find v1.PersistentVolumeClaim "shop/data""#,
+    ] {
+        let world = || pending().event("Pod/new", "FailedScheduling", missed);
+        assert_eq!(answers(&world().ask(None)), "pod/new no-storage-class");
+        let deleted =
+            world().with(CLAIM, "data", json!({"metadata": {"deletionTimestamp": at(599)}}));
+        assert_eq!(
+            answers(&deleted.ask(None)),
+            "pod/new claim-not-found, pod/new no-storage-class"
+        );
+    }
 }
 
 #[test]
