@@ -167,7 +167,7 @@ impl Leases {
             Preconditions { resource_version: lease.resource_version(), uid: lease.uid() };
         let chore = self.home.delete(&name, unchanged);
         if let Ok(Err(error)) = timeout(CHORE_TIMEOUT, chore).await
-            && !matches!(error.code(), Some(404 | 409))
+            && !error.is_outdated()
         {
             warn!(lease = name, %error, "could not sweep up a reservation");
         }

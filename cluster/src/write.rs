@@ -1,7 +1,7 @@
 //! Changes to objects that are not ours. Each fails if the object is no longer as it was read.
 
 use jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
 use mountguard_model::{Kind, ObjectMeta, ObjectRef, PartialObject, Text};
 use serde::Serialize;
@@ -102,5 +102,17 @@ impl Client {
         };
         let request = request.map_err(kube::Error::BuildRequest)?;
         self.send(target.id.kind.plural(), self.kube.request_text(request)).await
+    }
+
+    /// Deletes it with no grace period. Finalizers stay.
+    pub(crate) async fn remove(&self, target: &Target, version: Option<&str>) -> Result<(), Error> {
+        let unchanged = Preconditions {
+            uid: Some(target.uid.to_string()),
+            resource_version: version.map(String::from),
+        };
+        let options = DeleteParams::default().grace_period(0).preconditions(unchanged);
+        let request = target.collection().delete(&target.id.name, &options);
+        let request = request.map_err(kube::Error::BuildRequest)?;
+        self.send(target.id.kind.plural(), self.kube.request_text(request)).await.map(drop)
     }
 }

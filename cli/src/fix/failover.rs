@@ -154,14 +154,15 @@ impl Failover {
 
     fn with_steps(&self, prospect: Prospect) -> Plan {
         let steps = &self.decision.steps;
-        let right = |step: &Step| match step {
-            Step::Vouch { .. } | Step::Quarantine { .. } | Step::Readmit { .. } => {
-                Right::Patch(self.id())
+        let right = |step: &Step| {
+            let target = step.target(&self.request.node);
+            match step {
+                Step::Vouch { .. } | Step::Quarantine { .. } | Step::Readmit { .. } => {
+                    Right::Patch(target)
+                }
+                Step::Free { .. } | Step::Fail { .. } => Right::PatchStatus(target),
+                Step::Delete { .. } | Step::Detach { .. } => Right::Delete(target),
             }
-            Step::Free { .. } => Right::PatchStatus(self.id()),
-            Step::Fail { pod, .. } => Right::PatchStatus(pod.id(Kind::Pod)),
-            Step::Delete { pod, .. } => Right::Delete(pod.id(Kind::Pod)),
-            Step::Detach { attachment, .. } => Right::Delete(attachment.id(Kind::VolumeAttachment)),
         };
         let shown = steps.iter().map(|it| self.words(it).into()).collect();
         Plan {

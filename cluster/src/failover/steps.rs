@@ -1,7 +1,6 @@
 //! The writes of a failover.
 
 use jiff::Timestamp;
-use kube::api::{DeleteParams, Preconditions};
 use mountguard_model::{
     CSI_IN_USE, Condition, FAILED_OVER, FAILOVER_REASON, Kind, Life, POWERED_OFF, SHUTDOWN_TAINT,
     Taint, Text, Versioned,
@@ -121,17 +120,5 @@ impl Client {
         let taints = self.taints_with(node, &Taint::failed_over(), is_tainted).await?;
         let patch = json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints}});
         self.advance(node, Part::Whole, patch).await
-    }
-
-    /// With no grace period. Finalizers stay.
-    pub(crate) async fn remove(&self, target: &Target, version: Option<&str>) -> Result<(), Error> {
-        let unchanged = Preconditions {
-            uid: Some(target.uid.to_string()),
-            resource_version: version.map(String::from),
-        };
-        let options = DeleteParams::default().grace_period(0).preconditions(unchanged);
-        let request = target.collection().delete(&target.id.name, &options);
-        let request = request.map_err(kube::Error::BuildRequest)?;
-        self.send(target.id.kind.plural(), self.kube.request_text(request)).await.map(drop)
     }
 }

@@ -112,9 +112,9 @@ impl<'a> Court<'a> {
             if failed.iter().any(|it| step.rests_on(it)) {
                 continue;
             }
-            let (act, about) = subject_of(step, scene);
+            let about = step.target(&scene.vitals.name);
             let write = Box::pin(context.client.take_step(&mut footing, step, context.now()));
-            match self.writer.act(act, &about, write).await {
+            match self.writer.act(act_of(step), &about, write).await {
                 Outcome::Outdated => return false,
                 Outcome::Done => {
                     if let Some(notice) = words::notice(step, scene) {
@@ -149,14 +149,13 @@ impl<'a> Court<'a> {
     }
 }
 
-fn subject_of(step: &Step, scene: &Scene) -> (Act, ObjectRef) {
-    let node = ObjectRef::new(Kind::Node, "", &scene.vitals.name);
+fn act_of(step: &Step) -> Act {
     match step {
-        Step::Vouch { .. } | Step::Quarantine { .. } => (Act::Quarantine, node),
-        Step::Free { .. } => (Act::Free, node),
-        Step::Fail { pod, .. } => (Act::Fail, pod.id(Kind::Pod)),
-        Step::Delete { pod, .. } => (Act::Delete, pod.id(Kind::Pod)),
-        Step::Detach { attachment, .. } => (Act::Detach, attachment.id(Kind::VolumeAttachment)),
-        Step::Readmit { .. } => (Act::Readmit, node),
+        Step::Vouch { .. } | Step::Quarantine { .. } => Act::Quarantine,
+        Step::Free { .. } => Act::Free,
+        Step::Fail { .. } => Act::Fail,
+        Step::Delete { .. } => Act::Delete,
+        Step::Detach { .. } => Act::Detach,
+        Step::Readmit { .. } => Act::Readmit,
     }
 }

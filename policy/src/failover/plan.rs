@@ -55,6 +55,17 @@ pub enum Step {
 }
 
 impl Step {
+    /// The object that it writes to, in a plan for this node.
+    pub fn target(&self, node: &str) -> ObjectRef {
+        match self {
+            Self::Vouch { .. } | Self::Quarantine { .. } | Self::Free { .. } | Self::Readmit {} => {
+                ObjectRef::new(Kind::Node, "", node)
+            }
+            Self::Fail { pod, .. } | Self::Delete { pod } => pod.id(Kind::Pod),
+            Self::Detach { attachment, .. } => attachment.id(Kind::VolumeAttachment),
+        }
+    }
+
     /// The pods that it is taken for. With none, it is for all.
     pub fn pods(&self) -> Option<Vec<ObjectRef>> {
         match self {
