@@ -74,6 +74,15 @@ pub fn driver_pod(node: Option<&str>) -> Value {
     })
 }
 
+/// As the pods of real drivers tolerate every taint. It lasts until they are restarted.
+pub fn let_driver_tolerate(taint: &str) {
+    let toleration = json!({"key": taint, "operator": "Exists"});
+    let add = json!([{"op": "add", "path": "/spec/tolerations/-", "value": toleration}]);
+    for pod in ["node-1", "node-2"].map(|node| driver_pod(Some(node))) {
+        sh(&format!("kubectl -n {DRIVER} patch pod {} --type json -p '{add}'", api::name_of(&pod)));
+    }
+}
+
 fn manifests() -> String {
     lab::source("tests/lab/manifests/driver.yaml")
 }

@@ -13,6 +13,7 @@
 pub mod api;
 pub mod controller;
 pub mod forwarder;
+pub mod gate;
 pub mod install;
 pub mod kill;
 pub mod lab;

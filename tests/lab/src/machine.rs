@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use mountguard_lab_driver::{Effect, Fault, Step};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -13,6 +14,13 @@ use crate::{api, lab};
 
 pub const SHUTDOWN_TAINT: &str = "node.cloudprovider.kubernetes.io/shutdown";
 const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
+
+/// It stays Ready and keeps the volumes that it has, but fails to mount any other.
+pub fn break_mounts_on(node: &str) {
+    let effect =
+        Effect::Fail { code: 13, message: "open /proc/mounts: too many open files".into() };
+    lab::cloud().inflict_on_node(node, &Fault { step: Step::Stage, effect }).unwrap();
+}
 
 /// When this is dropped it is brought back. It disturbs the whole cluster.
 pub struct Machine {

@@ -114,6 +114,14 @@ impl Object {
         self.spec(json!({"nodeSelector": {HOSTNAME: hostname}}))
     }
 
+    /// It prefers this node, but is not tied to it.
+    pub fn drawn_to(self, hostname: &str) -> Self {
+        let there = json!({"key": HOSTNAME, "operator": "In", "values": [hostname]});
+        let preferred = json!([{"weight": 100, "preference": {"matchExpressions": [there]}}]);
+        let affinity = json!({"preferredDuringSchedulingIgnoredDuringExecution": preferred});
+        self.spec(json!({"affinity": {"nodeAffinity": affinity}}))
+    }
+
     /// With a required affinity for the pods of this app.
     pub fn beside(self, app: &str, topology: &str) -> Self {
         let term = json!({"topologyKey": topology, "labelSelector": {"matchLabels": {"app": app}}});

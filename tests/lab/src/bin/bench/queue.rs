@@ -6,14 +6,15 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use mountguard_lab::gate::is_gated;
 use mountguard_lab::objects::{Object, unplaced};
 use mountguard_lab::process::{Process, sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually_within, until};
 use mountguard_lab::webhook::{Options, Webhook};
 use mountguard_lab::{api, usage};
-use mountguard_model::{GATE, QUEUED_REASON};
-use serde_json::{Value, json};
+use mountguard_model::QUEUED_REASON;
+use serde_json::json;
 
 use self::releases::Releases;
 use crate::report::{Samples, at_most, none_of, table};
@@ -71,10 +72,6 @@ pub(crate) fn run() {
         [long.median / short.median, long.requests / short.requests, long.cpu / short.cpu]
             .map(|ratio| at_most(ratio, MAX_RATIO));
     println!("| Ratio (≤ {MAX_RATIO}) | {median} | | {requests} | {cpu} | |");
-}
-
-fn is_gated(pod: &Value) -> bool {
-    pod["spec"]["schedulingGates"][0]["name"] == GATE
 }
 
 /// A namespace under `queue` with these claims, bound, on which the webhook gates.

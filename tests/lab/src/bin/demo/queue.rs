@@ -1,11 +1,11 @@
 //! Jobs that take turns on one claim.
 
 use mountguard_lab::api;
+use mountguard_lab::gate::is_gated;
 use mountguard_lab::objects::{Object, pod, unplaced, workload};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
 use mountguard_model::{GATE, QUEUED_REASON};
-use serde_json::Value;
 
 use crate::stage::Stage;
 
@@ -63,8 +63,4 @@ fn line_up(stage: &Stage, space: &Space, pod: &Object) -> Vec<String> {
     stage.run(PODS, GATE);
     stage.run(&describe, "pvc/cache");
     line
-}
-
-fn is_gated(pod: &Value) -> bool {
-    pod["spec"]["schedulingGates"].is_array()
 }

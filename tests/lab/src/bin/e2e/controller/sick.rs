@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use mountguard_lab::install::{self, DRIVER, NAMESPACE};
-use mountguard_lab::objects::{HOSTNAME, Object, disk, pod, workload};
+use mountguard_lab::install::{self, NAMESPACE};
+use mountguard_lab::machine::break_mounts_on;
+use mountguard_lab::objects::{disk, pod, workload};
 use mountguard_lab::process::{sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, throughout, until};
 use mountguard_lab::{api, lab};
-use mountguard_lab_driver::{Effect, Fault, Step};
+use mountguard_lab_driver::{Effect, Step};
 use mountguard_model::{MOVED, PROBATION, SICK, SICK_TAINT};
 use serde_json::{Value, json};
 
@@ -54,7 +55,8 @@ impl Ward {
         let is_well = format!("test ! -e /cloud/{}-$NODE", self.0.name);
         sh("kubectl cordon node-1");
         for app in APPS {
-            let mut pod = drawn_to("node-1", app)
+            let mut pod = pod(app)
+                .drawn_to("node-1")
                 .mounting("cloud", json!({"hostPath": {"path": "/var/lib/lab-cloud"}}));
             let container = &mut pod.0["spec"]["containers"][0];
             container["env"] = json!([{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]);
@@ -74,7 +76,7 @@ impl Ward {
 
     fn deploy_database(&self, name: &str, node: &str) {
         self.0.create(&disk(name));
-        self.0.create(&workload("StatefulSet", name, drawn_to(node, name).claiming(name)));
+        self.0.create(&workload("StatefulSet", name, pod(name).drawn_to(node).claiming(name)));
     }
 
     fn pods_on(&self, node: &str) -> Vec<Value> {
@@ -103,28 +105,6 @@ impl Drop for Ward {
         set_chart("");
         switch_on();
     }
-}
-
-fn drawn_to(node: &str, name: &str) -> Object {
-    let there =
-        json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]});
-    let preferred = json!([{"weight": 100, "preference": there}]);
-    let affinity = json!({"preferredDuringSchedulingIgnoredDuringExecution": preferred});
-    pod(name).spec(json!({"affinity": {"nodeAffinity": affinity}}))
-}
-
-/// As those of real drivers do.
-fn let_the_driver_tolerate_the_taint() {
-    let add = json!([{"op": "add", "path": "/spec/tolerations/-", "value": {"key": SICK_TAINT, "operator": "Exists"}}]);
-    for pod in NODES.map(|node| install::driver_pod(Some(node))) {
-        sh(&format!("kubectl -n {DRIVER} patch pod {} --type json -p '{add}'", api::name_of(&pod)));
-    }
-}
-
-fn break_mounts_on(node: &str) {
-    let effect =
-        Effect::Fail { code: 13, message: "open /proc/mounts: too many open files".into() };
-    lab::cloud().inflict_on_node(node, &Fault { step: Step::Stage, effect }).unwrap();
 }
 
 fn node(name: &str) -> Value {
@@ -165,7 +145,7 @@ fn await_mark(words: &str) -> Value {
 
 fn a_node_whose_mounts_fail_is_emptied_until_the_off_switch_is_set() {
     let ward = Ward::under("move");
-    let_the_driver_tolerate_the_taint();
+    install::let_driver_tolerate(SICK_TAINT);
     ward.deploy_database("elsewhere", "node-2");
     break_mounts_on("node-1");
     let began = Instant::now();
@@ -190,7 +170,7 @@ fn a_node_whose_mounts_fail_is_emptied_until_the_off_switch_is_set() {
 
 fn pods_that_crash_or_never_get_ready_are_moved_within_their_budgets() {
     let ward = Ward::under("move");
-    let_the_driver_tolerate_the_taint();
+    install::let_driver_tolerate(SICK_TAINT);
     ward.0.kubectl("create poddisruptionbudget mail --selector app=mail --min-available 2");
     ward.deploy_apps(&["api", "cart"]);
     let began = Instant::now();
@@ -227,7 +207,7 @@ fn a_node_is_marked_only_once_it_has_started_and_until_it_recovers() {
 
     await_mark("It is not tainted: a CSI driver's pod on it does not tolerate");
     assert!(!is_tainted("node-1"));
-    let_the_driver_tolerate_the_taint();
+    install::let_driver_tolerate(SICK_TAINT);
     until("the taint", || is_tainted("node-1"));
     until("why to agree", || {
         ask(&format!("why -n {}", ward.0.name))["diagnoses"][0]["cause"] == "sick-node"
@@ -243,7 +223,7 @@ fn a_node_is_marked_only_once_it_has_started_and_until_it_recovers() {
 
 fn a_fault_of_all_nodes_a_bad_image_and_a_bad_volume_taint_nothing() {
     let ward = Ward::under("move");
-    let_the_driver_tolerate_the_taint();
+    install::let_driver_tolerate(SICK_TAINT);
     ward.deploy_database("elsewhere", "node-2");
     until("a mount that works", || ward.ready_on("node-2") == 1);
 
@@ -255,8 +235,8 @@ fn a_fault_of_all_nodes_a_bad_image_and_a_bad_volume_taint_nothing() {
     shared.create(&disk("bad"));
     ward.deploy_database("bad", "node-1");
     for app in APPS {
-        shared.create(&workload("Deployment", app, drawn_to("node-1", app).claiming("bad")));
-        let mut pod = drawn_to("node-1", app);
+        shared.create(&workload("Deployment", app, pod(app).drawn_to("node-1").claiming("bad")));
+        let mut pod = pod(app).drawn_to("node-1");
         pod.0["spec"]["containers"][0]["image"] = "localhost/absent:1".into();
         pod.0["spec"]["containers"][0]["imagePullPolicy"] = "Never".into();
         ward.0.create(&workload("Deployment", &format!("{app}-image"), pod));

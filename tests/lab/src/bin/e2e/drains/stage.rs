@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use mountguard_lab::api::{self, items};
-use mountguard_lab::objects::{HOSTNAME, Object, disk, pod, workload};
+use mountguard_lab::objects::{Object, disk, pod, workload};
 use mountguard_lab::process::{Process, sh, try_sh};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
@@ -32,11 +32,7 @@ impl<'a> Stage<'a> {
 
     /// One that starts on `node-1`, but is not tied to it.
     pub(super) fn pod(&self, name: &str) -> Object {
-        let there = json!({"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": ["node-1"]}]});
-        let preferred = json!([{"weight": 100, "preference": there}]);
-        let drawn = json!({"preferredDuringSchedulingIgnoredDuringExecution": preferred});
-        let pod = pod(name).label("drain", &self.0[0].name).label("app", name);
-        pod.spec(json!({"affinity": {"nodeAffinity": drawn}}))
+        pod(name).label("drain", &self.0[0].name).label("app", name).drawn_to("node-1")
     }
 
     /// With a disk of its name, in the first namespace.

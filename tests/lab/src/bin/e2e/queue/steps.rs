@@ -1,10 +1,11 @@
 //! Staging a line, and reading what its pods are told.
 
 use mountguard_lab::api;
+pub(crate) use mountguard_lab::gate::{await_gating, is_gated};
 use mountguard_lab::objects::{HOSTNAME, Object, disk, pod, workload};
 use mountguard_lab::space::Space;
 use mountguard_lab::wait::{eventually, until};
-use mountguard_model::{GATE, QUEUED_REASON, STUCK};
+use mountguard_model::{QUEUED_REASON, STUCK};
 use serde_json::{Value, json};
 
 use crate::shared::installed;
@@ -19,13 +20,6 @@ pub(crate) fn under(mode: &str) -> Space {
     space.volume("data");
     await_gating(&space);
     space
-}
-
-/// After an install or a change of leader, the webhook gates only once it has seen the new one.
-pub(crate) fn await_gating(space: &Space) {
-    until("each replica to gate pods", || {
-        (0..6).all(|_| is_gated(&space.dry_run(&user("probe")).body))
-    });
 }
 
 /// All are on one node, so that a pod which is let through early can run beside the holder.
@@ -45,10 +39,6 @@ pub(crate) fn line() -> Space {
 pub(crate) fn join(space: &Space, name: &str) {
     space.create(&user(name));
     await_queued(space, name, "pvc/data");
-}
-
-pub(crate) fn is_gated(pod: &Value) -> bool {
-    api::items(&pod["spec"]["schedulingGates"]).iter().any(|it| it["name"] == GATE)
 }
 
 /// Waits for its condition to say that it waits, with these words.
