@@ -4,12 +4,12 @@
 
 mod api_server;
 mod controller;
+mod incidents;
 mod loopback;
 mod plugin;
 mod queue;
 mod report;
 mod sidecar;
-mod start;
 mod trouble;
 mod webhook;
 mod world;
@@ -22,7 +22,8 @@ fn main() {
         Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
         Some("queue") => queue::run(),
-        Some("start") => start::run(),
+        Some("incidents") => incidents::run(std::env::args().skip(1)),
+        Some("start") => incidents::run(["start", "files"].map(String::from)),
         other => panic!("no benchmark is called {other:?}"),
     }
 }
