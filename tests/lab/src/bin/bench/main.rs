@@ -19,6 +19,7 @@ fn main() {
         Some("webhook") => webhook::run(),
         Some("controller") => controller::run(),
         Some("sidecar") => sidecar::run(),
+        Some("bare-relay") => sidecar::bare::run(),
         Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
         Some("queue") => queue::run(),
