@@ -39,6 +39,7 @@ mod text;
 
 use std::{
     io,
+    panic::resume_unwind,
     sync::{Arc, mpsc},
     thread,
     time::Duration,
@@ -52,7 +53,7 @@ use thread_priority::{
 use tokio::{
     runtime,
     signal::unix::{SignalKind, signal},
-    task::LocalSet,
+    task::{JoinError, LocalSet},
 };
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::{filter::Targets, prelude::*};
@@ -91,13 +92,21 @@ pub fn run(config: Config, log: Arc<Log>) -> Result<(), StartError> {
     let observer_stopped =
         spawn_observer(config.clone(), log, inbox.clone(), gate.clone(), relay_stopped.clone())?;
 
-    let signalled = async {
+    let signalled = async move {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }
     };
-    LocalSet::new().block_on(&relay_runtime, relay::run(&config, inbox, gate, signalled));
+    // As a task it is polled when it has work. The future that is blocked on is polled at every wake-up.
+    let tasks = LocalSet::new();
+    let relay = tasks.spawn_local(async move { relay::run(&config, inbox, gate, signalled).await });
+    if let Err(Ok(panic)) = tasks.block_on(&relay_runtime, relay).map_err(JoinError::try_into_panic)
+    {
+        resume_unwind(panic);
+    }
+    // This ends the calls that outlasted --shutdown-timeout, while the observer still listens.
+    drop(tasks);
 
     relay_stopped.cancel();
     // Not a join: a stuck disk must not keep the pod from ending.
@@ -116,6 +125,8 @@ fn spawn_observer(
         .enable_all()
         // One each for the mount table, checks, the node's resources and the state file.
         .max_blocking_threads(4)
+        // Each has a heap of its own, which is given back only when it ends.
+        .thread_keep_alive(Duration::from_secs(1))
         .build()?;
     let (stopped, on_stopped) = mpsc::channel();
     thread::Builder::new().name("observer".to_owned()).spawn(move || {

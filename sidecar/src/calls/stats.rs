@@ -71,7 +71,8 @@ impl Stats {
             in_flight: 0,
             max: Duration::ZERO,
             by_code: Vec::new(),
-            micros: Histogram::new_with_max(MAX_MICROS, 2).ok(),
+            // It grows as far as the slowest call needs.
+            micros: Histogram::new(2).ok(),
         })
     }
 }
@@ -80,7 +81,9 @@ impl MethodStats {
     fn record(&mut self, code: Code, duration: Duration) {
         self.max = self.max.max(duration);
         if let Some(micros) = &mut self.micros {
-            micros.saturating_record(duration.as_micros().try_into().unwrap_or(MAX_MICROS));
+            let value = u64::try_from(duration.as_micros()).unwrap_or(MAX_MICROS);
+            // Only a histogram that cannot grow fails.
+            let _ = micros.record(value.min(MAX_MICROS));
         }
 
         let at = self.by_code.iter().position(|series| series.code == code).unwrap_or_else(|| {
