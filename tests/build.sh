@@ -42,7 +42,7 @@ static_cargo() { static "$1" --workspace "${@:2}"; }
 
 # Cargo goes by files' times, and would take another checkout's newer build for this one's.
 if [[ $(cat "$cache/checkout" 2>/dev/null) != "$PWD" ]]; then
-  for profile in dev release; do
+  for profile in dev release sidecar; do
     static_cargo clean --quiet --profile $profile
   done
   as_user mkdir -p "$cache"
