@@ -12,7 +12,7 @@ use crate::client::{Client, parse, path};
 use crate::error::{Error, MAX_PAGES, within};
 
 /// Bounds the memory that a list takes.
-const PAGE_SIZE: u32 = 500;
+pub(crate) const PAGE_SIZE: u32 = 500;
 
 /// Which objects to list or watch. An empty namespace or selector stands for all.
 #[derive(Clone, Copy, Default)]
@@ -41,10 +41,10 @@ impl<'a> Query<'a> {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: ListMeta,
+pub(crate) struct Page<'a> {
+    pub metadata: ListMeta,
     #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+    pub items: Option<Vec<&'a RawValue>>,
 }
 
 impl Client {

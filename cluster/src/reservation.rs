@@ -19,7 +19,7 @@ use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use self::format::{LABEL, Reservations, date_no_later_than, has_expired, lease_name};
@@ -55,13 +55,20 @@ impl Home {
     }
 }
 
+/// What the last holder of a write lock knew its volume's Lease to list.
+pub struct Sighting {
+    pub source: VolumeSource,
+    pub listed: Reservations,
+    pub at: Instant,
+}
+
 #[derive(Clone)]
 pub struct Leases {
     pub home: Home,
     /// By which reservations expire.
     pub clock: fn() -> Timestamp,
     cache: Store<Lease>,
-    write_locks: Arc<[Mutex<()>; WRITE_LOCKS]>,
+    write_locks: Arc<[Mutex<Option<Sighting>>; WRITE_LOCKS]>,
     hasher: RandomState,
 }
 
@@ -110,7 +117,7 @@ impl Leases {
 
     /// Lets this replica's writers to one volume go one at a time. Otherwise each round of
     /// compare-and-swap has one winner, and n pods make n² requests.
-    pub async fn lock(&self, source: &VolumeSource) -> MutexGuard<'_, ()> {
+    pub async fn lock(&self, source: &VolumeSource) -> MutexGuard<'_, Option<Sighting>> {
         #[allow(clippy::cast_possible_truncation, reason = "any bits of a hash will do")]
         self.write_locks[self.hasher.hash_one(source) as usize % WRITE_LOCKS].lock().await
     }

@@ -113,6 +113,11 @@ impl Store {
         self.departed.contains(uid)
     }
 
+    pub fn has_seen(&self, pod: &Consumer) -> bool {
+        self.has_departed(&pod.uid)
+            || self.pods.get(&pod.name).is_some_and(|it| it.0.uid == pod.uid)
+    }
+
     /// The pod's own claims, volumes and namespace, which the caller may then bring up to date.
     pub fn excerpt(&self, pod: &Consumer) -> ClusterView {
         let mut excerpt = self.rest.empty_excerpt();

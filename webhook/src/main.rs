@@ -23,7 +23,7 @@ use anyhow::{Context as _, bail};
 use jiff::Timestamp;
 use mountguard_certs::{Files, Manager, Tls};
 use mountguard_cluster::{
-    Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Replicas, Store,
+    Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Pool, Replicas, Store,
 };
 use mountguard_log::Log;
 use mountguard_server::listener::{bind, serve_plain};
@@ -98,6 +98,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
         features: FeatureProbe::new(client.clone(), &args.namespace),
         context: Context {
             settings,
+            pool: Pool::new(client.clone()),
             client,
             index: index.clone(),
             leases,

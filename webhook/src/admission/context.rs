@@ -1,6 +1,8 @@
 //! What every review is decided with.
 
-use mountguard_cluster::{Client, Gatekeeper, Index, Leases, MAX_LAG, Store};
+use std::sync::Arc;
+
+use mountguard_cluster::{Client, Gatekeeper, Index, Leases, MAX_LAG, Pool, Store};
 use mountguard_policy::Settings;
 
 /// Bounds the reads and the reservations that one review can cause. No node attaches this many.
@@ -9,6 +11,7 @@ pub(super) const MAX_VOLUMES: usize = 256;
 pub(crate) struct Context {
     pub settings: Settings,
     pub client: Client,
+    pub pool: Pool,
     pub index: Index<Store>,
     pub leases: Leases,
     pub gatekeeper: Gatekeeper,
@@ -29,4 +32,6 @@ pub(super) enum Undecided {
     OutOfTime,
     #[error(transparent)]
     Api(#[from] mountguard_cluster::Error),
+    #[error(transparent)]
+    SharedRead(#[from] Arc<mountguard_cluster::Error>),
 }

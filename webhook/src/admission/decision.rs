@@ -7,16 +7,18 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mountguard_cluster::{Entry, LIFETIME, Reservations};
+use mountguard_cluster::{Entry, LIFETIME, Reservations, Sighting};
 use mountguard_model::{Kind, ObjectRef, Text};
 use mountguard_policy::sharing::{self, Conflict, Reservation, Verdict};
 use mountguard_policy::{ClusterView, Consumer, VolumeSource};
-use tokio::time::Instant;
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep};
 
 use super::context::{Context, Undecided};
 use super::excerpt::Excerpt;
 
 const MAX_WAIT_FOR_STORAGE: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(5);
 const MAX_HOLDERS_READ_AT_ONCE: usize = 8;
 
 pub(super) struct Decision<'a> {
@@ -69,7 +71,7 @@ impl<'a> Decision<'a> {
     ) -> Result<Verdict, Undecided> {
         let leases = &self.context.leases;
         let mut written = Vec::new();
-        let mut lock = None;
+        let mut lock: Option<(VolumeSource, MutexGuard<_>)> = None;
         Box::pin(self.excerpt.add_tenants()).await?;
         loop {
             let verdict = self.judge();
@@ -98,18 +100,26 @@ impl<'a> Decision<'a> {
                 return Ok(verdict);
             }
 
-            if lock.as_ref().is_none_or(|(held, _)| *held != source) {
+            let Some((_, last)) = lock.as_mut().filter(|(held, _)| *held == source) else {
                 drop(lock.take());
-                lock = Some((source.clone(), leases.lock(&source).await));
-            }
+                let (asked, last) = (Instant::now(), leases.lock(&source).await);
+                // Whoever we waited for has just written or read it, which spares us a write in vain.
+                let news = last.as_ref().filter(|it| it.source == source && it.at > asked);
+                self.leases.extend(news.map(|it| (source.clone(), it.listed.clone())));
+                lock = Some((source, last));
+                continue;
+            };
             if !reserved.contains(&source) {
                 reserved.push(source.clone());
             }
-            if leases.swap(&source, self.with_own_entry(&source)).await? {
-                written.push(source);
+            let mut listed = self.with_own_entry(&source);
+            if leases.swap(&source, listed.clone()).await? {
+                written.push(source.clone());
             } else {
-                self.leases.insert(source.clone(), leases.fetch(&source).await?);
+                listed = leases.fetch(&source).await?;
+                self.leases.insert(source.clone(), listed.clone());
             }
+            **last = Some(Sighting { source, listed, at: Instant::now() });
         }
     }
 
@@ -214,7 +224,8 @@ impl<'a> Decision<'a> {
         let reserved: Vec<_> = reserved.collect();
         let patience = patience(self.deadline.duration_since(Instant::now()));
         if let Some((_, since)) = reserved.first()
-            && self.context.client.sees_stored(holder, since, patience).await
+            && (self.reaches_the_index(holder, patience / 2).await
+                || self.context.client.sees_stored(holder, since, patience / 2).await)
         {
             self.excerpt.read([holder.name.of(Kind::Pod)]).await?;
             self.settle(holder);
@@ -226,6 +237,18 @@ impl<'a> Decision<'a> {
         }
         self.confirmed.insert(holder.uid.clone());
         Ok(())
+    }
+
+    /// That shows it to have been stored, and costs no request.
+    async fn reaches_the_index(&self, holder: &Consumer, patience: Duration) -> bool {
+        let until = Instant::now() + patience;
+        while !self.context.index.read().cache.has_seen(holder) {
+            if Instant::now() >= until {
+                return false;
+            }
+            sleep(LOOK_EVERY).await;
+        }
+        true
     }
 
     /// Records what a fresh read has shown of a holder that cannot still be on its way to storage.

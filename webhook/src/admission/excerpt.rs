@@ -103,7 +103,7 @@ impl<'a> Excerpt<'a> {
     ) -> Result<Vec<Text>, Undecided> {
         // Two reads of one object could disagree, and the older answer be applied last.
         let objects: BTreeSet<_> = objects.into_iter().collect();
-        let found = try_join_all(objects.iter().map(|id| self.context.client.get(id))).await?;
+        let found = try_join_all(objects.iter().map(|id| self.context.pool.get(id))).await?;
         let uids = found.iter().flatten().map(|object| object.metadata().uid.clone()).collect();
         for (id, object) in objects.into_iter().zip(found) {
             let Some(object) = object else {

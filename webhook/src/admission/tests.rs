@@ -1,5 +1,6 @@
 //! Admission against an API server in memory, on a paused clock.
 
+mod bursts;
 mod gates;
 mod lag;
 mod outages;
@@ -11,7 +12,9 @@ mod retries;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mountguard_cluster::{Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Store};
+use mountguard_cluster::{
+    Client, Events, FeatureProbe, Gatekeeper, Home, Index, Leases, Pool, Store,
+};
 use mountguard_fixtures::api_server::{self, ApiServer};
 use mountguard_fixtures::objects::{Json, after_base, pod};
 use mountguard_policy::Settings;
@@ -56,6 +59,7 @@ impl Replica {
             index: Index::watch(&client, Store::default()),
             gatekeeper: Gatekeeper::watch(&home, "mountguard-controller"),
             leases: Leases::watch(home, api_server::now),
+            pool: Pool::new(client.clone()),
             client: client.clone(),
         };
         let admission = Admission {
