@@ -25,6 +25,8 @@ networkDrivers: []
 # Rejects pods with claims whenever they cannot be checked. Nothing else ever fails closed.
 failClosed: false
 timeoutSeconds: 2
+# Gives mountguard's requests a priority level of their own in the API server.
+flowControl: true
 # Never checked or changed, and nor is mountguard's own. Injection is outside these two settings.
 exemptNamespaces: [kube-system]
 # Narrows it further, as for a trial on some namespaces.

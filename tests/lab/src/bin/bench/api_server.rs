@@ -4,23 +4,21 @@ use std::time::Instant;
 
 use base64::prelude::*;
 use futures::StreamExt;
-use mountguard_lab::api::{self, Reply};
+use mountguard_lab::api;
 use mountguard_lab::lab::RUNTIME;
 use mountguard_lab::objects::{Object, claim, pod};
-use mountguard_lab::process::sh;
 use mountguard_lab::space::Space;
 use mountguard_lab::usage;
 use mountguard_lab::wait::until;
 use mountguard_lab::webhook::{Options, Webhook};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::report::{Samples, at_most, none_of, table};
+use crate::report::{Samples, at_most, table};
 use crate::webhook::load::{Load, review};
 use crate::world::{self, World};
 
 const WORLD: World = World::TENTH;
 const CREATES: usize = 500;
-const BURST: usize = 1000;
 
 pub(crate) fn run() {
     let webhook = Webhook::start(&Options { values: &["timeoutSeconds=2"], ..Options::default() });
@@ -33,9 +31,6 @@ pub(crate) fn run() {
 
     creates(&webhook);
     reviews(&webhook);
-    for (at_once, timeout) in [(100, 2), (BURST, 2), (BURST, 30)] {
-        bursts(&webhook, at_once, timeout);
-    }
 }
 
 fn populate(webhook: &Webhook) {
@@ -52,7 +47,7 @@ fn populate(webhook: &Webhook) {
     });
 }
 
-fn store(objects: impl Iterator<Item = Object>) {
+pub(crate) fn store(objects: impl Iterator<Item = Object>) {
     let create = async |object: Object| {
         let path = api::collection(
             object.kind(),
@@ -138,77 +133,4 @@ fn reviews(webhook: &Webhook) {
         );
     }
     until("the reservations to be swept", || api::list("Lease", &webhook.name, "").is_empty());
-}
-
-fn bursts(webhook: &Webhook, at_once: usize, timeout: u8) {
-    let patch = json!([{"op": "replace", "path": "/webhooks/0/timeoutSeconds", "value": timeout}]);
-    for kind in ["mutating", "validating"] {
-        sh(&format!(
-            "kubectl patch {kind}webhookconfiguration {} --type json -p '{patch}'",
-            webhook.name
-        ));
-    }
-    let [bare, guarded] =
-        [Space::unguarded(), webhook.space()].map(|space| with_claims(space, BURST, webhook));
-    let columns = [
-        "Pods",
-        "Seconds",
-        "Admitted",
-        "Rejected",
-        "Timed out (0)",
-        "Undecided (0)",
-        "Our API requests",
-    ];
-    table(&format!("{BURST} creates, {at_once} at once, with a timeout of {timeout} s"), &columns);
-    // A controller has its connection open already.
-    let opening = (0..at_once).map(|_| api::send("GET", "/livez/ping", &Value::Null));
-    RUNTIME.block_on(futures::future::join_all(opening));
-
-    let on_own_claims = |name| (0..BURST).map(|n| user(name, n)).collect::<Vec<_>>();
-    let on_one_claim = (0..BURST).map(|n| user(&format!("flood-{n}"), 0)).collect();
-    let counts = || {
-        let undecided = webhook.metric("reviews_total{route=\"validate\",outcome=\"undecided");
-        [failed_open(), undecided, webhook.metric("api_requests_total")]
-    };
-    for (name, space, pods) in [
-        ("With no webhook", &bare, on_own_claims("first")),
-        ("On free claims", &guarded, on_own_claims("first")),
-        ("Each on a claim in use", &guarded, on_own_claims("second")),
-        ("All on one claim in use", &guarded, on_one_claim),
-    ] {
-        let (before, began) = (counts(), Instant::now());
-        let creates = futures::stream::iter(&pods).map(|pod| as_controller(space, pod));
-        let replies: Vec<_> = RUNTIME.block_on(creates.buffer_unordered(at_once).collect());
-        let (seconds, after) = (began.elapsed().as_secs_f64(), counts());
-        let unexpected = replies.iter().find(|it| ![201, 403].contains(&it.code));
-        assert!(unexpected.is_none(), "{unexpected:?}");
-        let admitted = replies.iter().filter(|it| it.is_ok()).count();
-        let [timed_out, undecided, requests] = [0, 1, 2].map(|at| after[at] - before[at]);
-        let [timed_out, undecided] = [timed_out, undecided].map(none_of);
-        println!(
-            "| {name} | {seconds:.1} | {admitted} | {} | {timed_out} | {undecided} | {requests} |",
-            BURST - admitted
-        );
-    }
-}
-
-/// The lab's administrator is exempt from the API server's queues, and a controller is not.
-async fn as_controller(space: &Space, pod: &Object) -> Reply {
-    let user = "system:serviceaccount:kube-system:job-controller";
-    loop {
-        let reply =
-            api::send_as(Some(user), "POST", &api::collection("Pod", &space.name), &pod.0).await;
-        if reply.code != 429 {
-            return reply;
-        }
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    }
-}
-
-/// How often the API server has given up on one of our entries.
-fn failed_open() -> u64 {
-    let page = sh("kubectl get --raw /metrics");
-    let lines =
-        page.lines().filter(|line| line.starts_with("apiserver_admission_webhook_fail_open_count"));
-    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }

@@ -3,6 +3,7 @@
 #![allow(clippy::cast_precision_loss, reason = "figures are printed to three digits")]
 
 mod api_server;
+mod burst;
 mod controller;
 mod incidents;
 mod loopback;
@@ -22,6 +23,7 @@ fn main() {
         Some("bare-relay") => sidecar::bare::run(),
         Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
+        Some("burst") => burst::run(),
         Some("queue") => queue::run(),
         Some("incidents") => incidents::run(std::env::args().skip(1)),
         Some("start") => incidents::run(["start", "files"].map(String::from)),
