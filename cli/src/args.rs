@@ -37,7 +37,7 @@ pub(crate) enum Command {
     Why(why::Args),
     /// Get a pod running after a dead node, a stuck rollout or a back-off. It shows its plan, and asks
     Fix(fix::Args),
-    /// Show what the webhook would reject or change, and which rollouts will hang
+    /// Show what the webhook would reject or change, and which rollouts or drains will hang
     Audit(audit::Args),
     /// Show the modes in force, the sidecars, and what an uninstall has left
     Status,

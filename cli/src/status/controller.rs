@@ -32,7 +32,7 @@ impl Controller {
     /// With no word yet on its Lease or its switch.
     pub(super) fn new(deployment: &Workload, program: &Container, version: &str) -> Self {
         let Workload { metadata, spec, status, .. } = deployment;
-        let modes = ["sick-node", "stuck-after"].into_iter();
+        let modes = ["failover", "failover-after", "sick-node", "stuck-after"].into_iter();
         Self {
             name: metadata.name.clone(),
             namespace: metadata.namespace.clone(),

@@ -34,6 +34,7 @@ pub(super) struct Objects {
     pub namespaces: Listing<PartialObject>,
     pub bindings: Listing<RoleBinding>,
     pub leases: Listing<PartialObject>,
+    pub turns: Listing<PartialObject>,
     pub secrets: Listing<PartialObject>,
     /// Those with the sidecar.
     pub pods: Listing<Pod>,
@@ -146,6 +147,7 @@ pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Re
         namespaces: list(cluster, "v1", "namespaces", "", None).await?,
         bindings: list(cluster, rbac, "rolebindings", "", home).await?,
         leases: list(cluster, coordination, "leases", "mountguard.io/reservation", home).await?,
+        turns: list(cluster, coordination, "leases", "mountguard.io/turn", home).await?,
         secrets: list(cluster, "v1", "secrets", webhook, home).await?,
         pods: list(cluster, "v1", "pods", inject::LABEL, home).await?,
         ..Objects::default()
@@ -171,7 +173,7 @@ pub(super) async fn live(cluster: &Connection, home: Option<&str>) -> anyhow::Re
         let namespace = home.filter(|_| seen.pods.reach != Reach::Everywhere);
         (seen.findings, seen.volumes_in_trouble) = findings::active(cluster, namespace).await?;
     }
-    Ok(Objects { unread: cluster.unread.take(), ..seen })
+    Ok(Objects { unread: cluster.unread.take().into_iter().unique().collect(), ..seen })
 }
 
 /// These are the longest lists, and the rest of the answer stands without them.

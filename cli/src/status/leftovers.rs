@@ -43,6 +43,7 @@ pub(super) fn find(seen: &Objects, homes: &[&str]) -> Vec<Leftover> {
     for (kind, listing, effect) in [
         ("secret", &seen.secrets, "holds the webhook's keys"),
         ("lease", &seen.leases, "is a reservation that nothing reads"),
+        ("lease", &seen.turns, "lists a claim's tenants, which nothing reads"),
     ] {
         for item in listing.items.iter().filter(|it| is_vacant(&it.metadata.namespace)) {
             add(kind, &item.metadata, effect);

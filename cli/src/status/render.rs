@@ -74,7 +74,11 @@ pub(super) fn report(printer: &mut Printer, report: &Report) -> io::Result<()> {
     }
 
     let overrides = report.overrides.iter().map(|it| {
-        let remark = if it.valid { "" } else { " (not valid, so ignored)" };
+        let remark = match it.mode {
+            _ if it.valid => "",
+            "failover" => " (not valid, so off)",
+            _ => " (not valid, so ignored)",
+        };
         (it.valid, vec![it.namespace.to_string(), it.mode.into(), format!("{}{remark}", it.value)])
     });
     table(printer, "Namespace labels", &["NAMESPACE", "MODE", "VALUE"], overrides)?;

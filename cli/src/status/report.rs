@@ -7,7 +7,7 @@ use mountguard_model::{
     LabelSelector, Operator, PartialObject, Pod, Requirement, Text, Webhook, Workload,
 };
 use mountguard_policy::settings::{Mode, Ownership, Rollout, Rwo, Selinux};
-use mountguard_policy::{Settings, inject};
+use mountguard_policy::{Settings, failover, inject};
 use serde::Serialize;
 
 use super::controller::Controller;
@@ -77,7 +77,7 @@ pub(super) struct Override {
     pub namespace: Text,
     pub mode: &'static str,
     pub value: Text,
-    /// The webhook passes over one that is not.
+    /// One that is not is passed over or, for a failover, counts as off.
     pub valid: bool,
 }
 
@@ -232,6 +232,7 @@ fn overrides(PartialObject { metadata }: &PartialObject) -> impl Iterator<Item =
             "ownership" => ("ownership", Ownership::parse(value).is_ok()),
             "selinux" => ("selinux", Selinux::parse(value).is_ok()),
             "rollout" => ("rollout", Rollout::parse(value).is_ok()),
+            "failover" => ("failover", failover::Mode::parse(value).is_ok()),
             _ => return None,
         };
         Some(Override { namespace: metadata.name.clone(), mode, value: value.into(), valid })

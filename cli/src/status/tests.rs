@@ -29,7 +29,7 @@ fn installed() -> Objects {
         "clientConfig": {"service": {"name": "mountguard", "namespace": "guard"}},
         "namespaceSelector": {"matchExpressions": [{"key": "a", "operator": "NotIn", "values": ["b"]}]},
     });
-    let labels = json!({"mountguard.io/rwo": "Warn", "mountguard.io/rollout": "yes", "rwo": "off"});
+    let labels = json!({"mountguard.io/rwo": "Warn", "mountguard.io/rollout": "yes", "rwo": "off", "mountguard.io/failover": "fenced"});
     let pod = json!({
         "metadata": {"labels": {"mountguard.io/sidecar": "node"}},
         "spec": {"initContainers": [{"name": "mountguard-sidecar", "image": "s:2"}]},
@@ -44,6 +44,7 @@ fn installed() -> Objects {
         namespaces: one("shop", json!({"metadata": {"labels": labels}})),
         bindings: one("stop", switch("mountguard")),
         leases: one("data", json!({})),
+        turns: one("turn", json!({})),
         secrets: one("mountguard-tls", json!({})),
         pods: one("csi", pod),
         ..Objects::default()
@@ -58,9 +59,10 @@ fn an_install_shows_its_modes_and_has_no_leftovers() {
         ("/installs/0/modes/ownership", json!("on-root-mismatch")),
         ("/installs/0/webhooks/0/namespace_selector", json!("a notin (b)")),
         ("/installs/0/switch", json!("stop")),
-        ("/overrides/0/valid", json!(false)),
+        ("/overrides/0/mode", json!("failover")),
+        ("/overrides/1/valid", json!(false)),
         (
-            "/overrides/1",
+            "/overrides/2",
             json!({"namespace": "shop", "mode": "rwo", "value": "Warn", "valid": true}),
         ),
         ("/sidecars/0/version", json!("2")),
@@ -85,7 +87,7 @@ fn the_switch_counts_only_for_the_webhooks_account_and_where_it_can_be_seen() {
 
 #[test]
 fn nothing_is_left_over_unless_the_webhook_is_known_to_be_gone() {
-    let own = "validatingwebhookconfiguration/mountguard rolebinding/stop secret/mountguard-tls lease/data";
+    let own = "validatingwebhookconfiguration/mountguard rolebinding/stop secret/mountguard-tls lease/data lease/turn";
     for (reach, is_installed, expected) in [
         (Reach::Everywhere, Some(false), format!("{own} pod/csi")),
         (Reach::Only("guard".into()), None, own.into()),
@@ -100,7 +102,7 @@ fn nothing_is_left_over_unless_the_webhook_is_known_to_be_gone() {
 }
 
 fn with_a_controller(mut seen: Objects) -> Objects {
-    let program = json!({"name": "controller", "image": "w:1", "args": ["--sick-node=move"]});
+    let program = json!({"name": "controller", "image": "w:1", "args": ["--sick-node=move", "--failover=proven"]});
     let deployment = json!({
         "metadata": {"labels": {"app.kubernetes.io/name": "mountguard-controller"}},
         "spec": {"template": {"spec": {"containers": [program]}}},
@@ -130,7 +132,7 @@ fn a_controller_has_a_leader_while_its_lease_is_fresh() {
         let report = json!(Report::new(&seen));
         let it = &report["controllers"][0];
         assert_eq!(json!([it["has_leader"], it["leader"], it["lease_age_seconds"]]), expected, "{case}");
-        assert_eq!((&it["switched_off"], &it["modes"]), (&json!(true), &json!({"sick-node": "move"})));
+        assert_eq!((&it["switched_off"], &it["modes"]), (&json!(true), &json!({"failover": "proven", "sick-node": "move"})));
         assert_eq!(report["installs"].as_array().unwrap().len(), 1);
     }
 }
