@@ -1,6 +1,6 @@
 //! The Deployment that our Leases and our Secret belong to.
 //!
-//! Kubernetes deletes them along with it, so an uninstall needs no hook to leave nothing behind.
+//! Kubernetes deletes them along with it, so an uninstall leaves none of them behind.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! mountguard's controller.
 //!
 //! ```text
-//! watches ──> known ──> duties: explain, wake, sick, queue ──> writer ──> conditions, Events, taints, gates
+//! watches ──> known ──> duties: explain, wake, sick, queue, failover ──> writer ──> conditions, Events, taints, gates
 //! sidecars ───┘            └── run only in the leader, and only while the off switch is not set
 //! ```
 

@@ -109,7 +109,7 @@ controller:
   # Before you turn it off, run `kubectl mountguard release -A`: nothing else would release a pod that waits.
   enabled: true
   replicas: 2
-  # How long a volume may hold a pod up before its cause is put on it. From 1s to 24h.
+  # How long a volume may hold a pod up before its cause is put on it. At least 1s.
   stuckAfter: 20s
   # For a node on which pods fail that work elsewhere: report, taint or move.
   # Before going back to report, set the off switch: the right to lift a taint goes with the mode.
@@ -118,7 +118,7 @@ controller:
   # A wrong failover can corrupt data, so read docs/failover.md first.
   # Before going back to "off", set the off switch: the right to lift its taint goes with the mode.
   failover: "off"
-  # Under fenced, how long a node may stay unreachable before that. Kubernetes itself takes 40 to 50 s to call it so.
+  # Under fenced, how long a node may stay unreachable before that. Kubernetes itself takes 40 to 55 s to call it so.
   failoverAfter: 30s
   # The CSI drivers whose detach cuts a running machine off from the disk. Name no other.
   fencingDrivers: [ebs.csi.aws.com, pd.csi.storage.gke.io, disk.csi.azure.com]
@@ -128,7 +128,7 @@ controller:
   # It has the webhook's resources, priorityClassName, nodeSelector, tolerations, affinity to nodes,
   # podAnnotations and podLabels, unless you set them here. It uses about 30Mi in a small cluster.
   # For 150,000 pods:
-  # resources: {requests: {cpu: 50m, memory: 200Mi}}
+  # resources: {requests: {cpu: 50m, memory: 256Mi}}
 
 # The webhook's.
 replicas: 2
