@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
-    KeyPair, KeyUsagePurpose,
+    KeyPair, KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use serde::{Deserialize, Serialize};
 
@@ -50,9 +50,9 @@ impl Generation {
         let mut ca = describe(&[], format!("mountguard CA {now}"))?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
-        let (mut serving, key) = (describe(names, "mountguard".into())?, KeyPair::generate()?);
+        let (mut serving, key) = (describe(names, "mountguard".into())?, new_key()?);
         serving.use_authority_key_identifier_extension = true;
         serving.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         serving.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -66,6 +66,11 @@ impl Generation {
             serving: Some(serving),
         })
     }
+}
+
+/// In a burst the API server dials anew for most reviews, and rcgen's own choice, P-384, is slow.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 /// What the API server should trust.

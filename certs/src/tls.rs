@@ -83,9 +83,11 @@ fn config(
     Ok(config.into())
 }
 
+/// Given P-384, rustls has the API server start each handshake again with it, at many times the cost.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but kube links it already")]
 fn provider() -> Arc<CryptoProvider> {
-    ring::default_provider().into()
+    let kx_groups = vec![ring::kx_group::X25519, ring::kx_group::SECP256R1];
+    CryptoProvider { kx_groups, ..ring::default_provider() }.into()
 }
 
 pub(crate) fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'static>>> {
@@ -97,4 +99,48 @@ pub(crate) fn certificates(pem: &[u8]) -> anyhow::Result<Vec<CertificateDer<'sta
 pub(crate) fn private_key(pem: &[u8]) -> anyhow::Result<PrivateKeyDer<'static>> {
     let first = PrivateKeyDer::pem_slice_iter(pem).next().transpose()?;
     first.context("it holds no unencrypted PEM private key")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rustls::{ClientConfig, ClientConnection, Connection, HandshakeKind, ServerConnection};
+
+    use super::*;
+    use crate::generation::Generation;
+
+    #[test]
+    fn a_client_like_the_api_server_gets_the_cheapest_handshake() {
+        let names = ["mountguard".to_owned()];
+        let issued = Generation::issue(&names, jiff::Timestamp::now(), Duration::from_hours(1));
+        let (Generation { ca, serving, .. }, tls) = (issued.unwrap(), Tls::new().unwrap());
+        let serving = serving.unwrap();
+        let key = private_key(serving.key.as_bytes()).unwrap();
+        let signer = provider().key_provider.load_private_key(key.clone_key()).unwrap();
+        assert!(signer.choose_scheme(&[rustls::SignatureScheme::ECDSA_NISTP256_SHA256]).is_some());
+        tls.serve(certificates(serving.certificate.as_bytes()).unwrap(), key).unwrap();
+
+        let (mut roots, mut offer) = (RootCertStore::empty(), CryptoProvider::clone(&provider()));
+        roots.add_parsable_certificates(certificates(ca.as_bytes()).unwrap());
+        offer.kx_groups =
+            vec![ring::kx_group::X25519, ring::kx_group::SECP256R1, ring::kx_group::SECP384R1];
+        let client = ClientConfig::builder_with_provider(offer.into());
+        let client = client.with_safe_default_protocol_versions().unwrap();
+        let client = client.with_root_certificates(roots).with_no_client_auth();
+        let client = ClientConnection::new(client.into(), "mountguard".try_into().unwrap());
+        let mut client = Connection::from(client.unwrap());
+        let mut server = Connection::from(ServerConnection::new(tls.config()).unwrap());
+        pass(&mut client, &mut server);
+        pass(&mut server, &mut client);
+        assert_eq!(client.handshake_kind(), Some(HandshakeKind::Full));
+        assert!(!client.is_handshaking());
+    }
+
+    fn pass(from: &mut Connection, to: &mut Connection) {
+        let mut bytes = Vec::new();
+        from.write_tls(&mut bytes).unwrap();
+        to.read_tls(&mut &bytes[..]).unwrap();
+        to.process_new_packets().unwrap();
+    }
 }

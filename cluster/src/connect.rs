@@ -4,6 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::{self, kx_group};
 
 use crate::client::Client;
 
@@ -33,6 +35,7 @@ pub struct KubectlFlags<'a> {
 impl Client {
     /// For a server: through `KUBECONFIG`, or else as a pod does.
     pub async fn for_server() -> Result<Self, ConnectError> {
+        dial_cheaply();
         let mut config = match std::env::var("KUBECONFIG").ok().filter(|paths| !paths.is_empty()) {
             // Never fall back from a file that was asked for: that could guard another cluster.
             Some(paths) => Config::from_kubeconfig(&KubeConfigOptions::default())
@@ -68,6 +71,14 @@ impl Client {
         let server = config.cluster_url.to_string();
         Ok((Self::new(connect(config)?, flags.request_timeout), server))
     }
+}
+
+/// A burst opens dozens of connections at once, and rustls would start each with P-384, which is slow.
+#[expect(deprecated, reason = "it is the provider that kube links")]
+fn dial_cheaply() {
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    // It fails only if one is installed already.
+    CryptoProvider { kx_groups, ..ring::default_provider() }.install_default().ok();
 }
 
 fn connect(config: Config) -> Result<kube::Client, ConnectError> {

@@ -72,7 +72,7 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
         return withdrawn;
     }
 
-    let listener = bind("--admin-listen", args.admin_listen).await?;
+    let listener = bind("--admin-listen", args.admin_listen)?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
     mountguard_server::start_logging(log, args.log_level);

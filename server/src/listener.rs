@@ -1,5 +1,6 @@
 //! Serving HTTP/1.1, which is what the API server speaks to webhooks.
 
+use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -25,12 +26,20 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 /// `[::]` stands for every address, also on a kernel without IPv6.
-pub async fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-    let mut choices = vec![address];
-    if address.ip() == Ipv6Addr::UNSPECIFIED {
-        choices.push((Ipv4Addr::UNSPECIFIED, address.port()).into());
+pub fn bind(flag: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let mut listener = listen(address);
+    if listener.is_err() && address.ip() == Ipv6Addr::UNSPECIFIED {
+        listener = listen((Ipv4Addr::UNSPECIFIED, address.port()).into());
     }
-    TcpListener::bind(&*choices).await.with_context(|| format!("cannot listen on {flag} {address}"))
+    listener.with_context(|| format!("cannot listen on {flag} {address}"))
+}
+
+/// Past the usual backlog of 128 the kernel drops dials, and each is tried again only after a second.
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(MAX_CONNECTIONS.into())
 }
 
 /// Serves without TLS, for as long as the program runs.
@@ -90,4 +99,19 @@ pub async fn http(
         _ = hang_up => connection.as_mut().graceful_shutdown(),
     }
     Ok(connection.await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_of_dials_gets_through_before_any_is_accepted() {
+        let listener = bind("--listen", (Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let mut open = Vec::new();
+        for _ in 0..300 {
+            let dial = TcpStream::connect(listener.local_addr().unwrap());
+            open.push(timeout(Duration::from_mins(1), dial).await.unwrap().unwrap());
+        }
+    }
 }

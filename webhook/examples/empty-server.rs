@@ -24,7 +24,7 @@ async fn main() -> anyhow::Result<()> {
     let mut paths = std::env::args_os().skip(1).map(PathBuf::from);
     let tls = Tls::new()?;
     Files::load(paths.next().zip(paths.next()), None, &tls)?;
-    let socket = mountguard_server::listener::bind("loopback", ([127, 0, 0, 1], 0).into()).await?;
+    let socket = mountguard_server::listener::bind("loopback", ([127, 0, 0, 1], 0).into())?;
     println!("listening on {}", socket.local_addr()?);
 
     let answer = post(async |review: Body| {

@@ -56,8 +56,8 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
     let metrics = Arc::new(Metrics::new(&client, log.clone()));
     let owner = client.follow_owner(&args.namespace, args.owner_deployment.clone());
     let manager = Manager::new(client.kube.clone(), args.certificates(owner.clone()), tls.clone())?;
-    let listener = bind("--listen", args.listen).await?;
-    let admin_listener = bind("--admin-listen", args.admin_listen).await?;
+    let listener = bind("--listen", args.listen)?;
+    let admin_listener = bind("--admin-listen", args.admin_listen)?;
     let mut terminate = signal(SignalKind::terminate()).context("cannot handle SIGTERM")?;
     let mut interrupt = signal(SignalKind::interrupt()).context("cannot handle SIGINT")?;
 
