@@ -6,8 +6,8 @@
 
 pub(crate) mod format;
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -18,8 +18,8 @@ use kube::api::Preconditions;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
-use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use self::format::{LABEL, Reservations, date_no_later_than, has_expired, lease_name};
@@ -27,7 +27,6 @@ use crate::error::Error;
 use crate::home::{Home, RESOURCE};
 use crate::metrics::Resource;
 
-const WRITE_LOCKS: usize = 1024;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEPS_IN_FLIGHT: usize = 4;
 /// How long a write that no review is waiting for may take.
@@ -55,12 +54,7 @@ impl Home {
     }
 }
 
-/// What the last holder of a write lock knew its volume's Lease to list.
-pub struct Sighting {
-    pub source: VolumeSource,
-    pub listed: Reservations,
-    pub at: Instant,
-}
+type WriteLocks = HashMap<VolumeSource, Weak<Mutex<Option<Reservations>>>>;
 
 #[derive(Clone)]
 pub struct Leases {
@@ -68,8 +62,8 @@ pub struct Leases {
     /// By which reservations expire.
     pub clock: fn() -> Timestamp,
     cache: Store<Lease>,
-    write_locks: Arc<[Mutex<Option<Sighting>>; WRITE_LOCKS]>,
-    hasher: RandomState,
+    /// Each lasts while a review holds it or waits for it.
+    write_locks: Arc<parking_lot::Mutex<WriteLocks>>,
 }
 
 impl Leases {
@@ -93,8 +87,7 @@ impl Leases {
             std::future::ready(())
         });
         client.tasks.spawn(RESOURCE, watching);
-        let write_locks = Arc::new(std::array::from_fn(|_| Mutex::default()));
-        let this = Self { home, clock, cache, write_locks, hasher: RandomState::new() };
+        let this = Self { home, clock, cache, write_locks: Arc::default() };
         client.tasks.spawn("sweep", this.clone().sweep());
         this
     }
@@ -115,11 +108,29 @@ impl Leases {
         Ok(Reservations::read(cached.as_deref().unwrap_or(&lease), (self.clock)()))
     }
 
+    /// After a [`swap`](Self::swap) has failed. The write that came first has often reached the cache.
+    pub async fn newer_than(
+        &self,
+        source: &VolumeSource,
+        tried: &Reservations,
+    ) -> Result<Reservations, Error> {
+        let cached = self.cached(source);
+        let is_news = tried.version.is_none() && cached.version.is_some();
+        if is_news { Ok(cached) } else { self.fetch(source).await }
+    }
+
     /// Lets this replica's writers to one volume go one at a time. Otherwise each round of
-    /// compare-and-swap has one winner, and n pods make n² requests.
-    pub async fn lock(&self, source: &VolumeSource) -> MutexGuard<'_, Option<Sighting>> {
-        #[allow(clippy::cast_possible_truncation, reason = "any bits of a hash will do")]
-        self.write_locks[self.hasher.hash_one(source) as usize % WRITE_LOCKS].lock().await
+    /// compare-and-swap has one winner, and n pods make n² requests. It guards what the writer
+    /// before knew the Lease to list.
+    pub async fn lock(&self, source: &VolumeSource) -> OwnedMutexGuard<Option<Reservations>> {
+        let lock = {
+            let mut locks = self.write_locks.lock();
+            locks.retain(|_, it| it.strong_count() > 0);
+            let lock = locks.get(source).and_then(Weak::upgrade).unwrap_or_default();
+            locks.insert(source.clone(), Arc::downgrade(&lock));
+            lock
+        };
+        lock.lock_owned().await
     }
 
     /// Stores `reservations`, unless the Lease has changed since it was read.

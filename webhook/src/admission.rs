@@ -65,7 +65,7 @@ impl Admission {
                 advise(deadline, self.on_workload(workload, mutate)).await
             }
             (Route::Inject, Subject::DriverPod { namespace, pod }) => {
-                advise(deadline, self.injection.mutate(namespace, pod, client)).await
+                advise(deadline, Box::pin(self.injection.mutate(namespace, pod, client))).await
             }
             _ => Answer::default(),
         }

@@ -1,6 +1,6 @@
 use mountguard_fixtures::api_server::{ApiServer, Link};
 use mountguard_fixtures::objects::pod;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::*;
 
@@ -22,7 +22,7 @@ fn requests(pool: &Pool) -> u64 {
 #[tokio::test(start_paused = true)]
 async fn many_reads_take_one_list_unless_the_namespace_is_too_large_for_that() {
     // The first page of the large one ends before `p9`, and only the first round asks for it.
-    for (pods, expected) in [(10, [1, 2]), (200, [3, 9])] {
+    for (pods, expected) in [(10, [1, 2]), (300, [3, 9])] {
         let (_server, pool) = pool_of(pods);
         let names = ["p0", "p0", "p1", "p10", "p100", "p9", "gone"];
         for total in expected {
@@ -35,6 +35,18 @@ async fn many_reads_take_one_list_unless_the_namespace_is_too_large_for_that() {
         }
         sleep(Duration::from_secs(1)).await;
         assert!(pool.queues.lock().is_empty());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_of_large_pods_is_listed_only_once() {
+    let large = |it| pod(&format!("p{it}")).label("padding", &"x".repeat(200 << 10));
+    let server = ApiServer::with((0..10).map(large), 1);
+    let pool = Pool::new(Client::new(server.client(), Duration::from_mins(1)));
+    for total in [1, 5] {
+        let found = join_all(["p0", "p1", "p2", "p3"].map(|it| find(&pool, it))).await;
+        assert!(found.iter().all(Option::is_some));
+        assert_eq!(requests(&pool), total);
     }
 }
 
@@ -53,12 +65,14 @@ async fn no_answer_is_from_before_its_question() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn requests_that_hang_end_with_their_askers() {
+async fn a_request_that_hangs_does_not_hold_up_the_next() {
     let (server, pool) = pool_of(1);
     server.set_link(Link::Silent);
-    for _ in 0..=ROUNDS_AT_ONCE {
-        assert!(timeout(Duration::from_secs(1), find(&pool, "p0")).await.is_err());
-    }
-    server.set_link(Link::Open);
-    assert!(timeout(Duration::from_secs(1), find(&pool, "p0")).await.unwrap().is_some());
+    let later = async {
+        sleep(Duration::from_millis(30)).await;
+        server.set_link(Link::Open);
+        timeout(Duration::from_millis(200), find(&pool, "p0")).await
+    };
+    let (hung, later) = tokio::join!(timeout(Duration::from_secs(1), find(&pool, "p0")), later);
+    assert!(hung.is_err() && later.unwrap().is_some());
 }

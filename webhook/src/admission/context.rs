@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mountguard_cluster::{Client, Gatekeeper, Index, Leases, MAX_LAG, Pool, Store};
-use mountguard_policy::Settings;
+use mountguard_policy::{Consumer, Settings};
 
 /// Bounds the reads and the reservations that one review can cause. No node attaches this many.
 pub(super) const MAX_VOLUMES: usize = 256;
@@ -15,6 +15,13 @@ pub(crate) struct Context {
     pub index: Index<Store>,
     pub leases: Leases,
     pub gatekeeper: Gatekeeper,
+}
+
+impl Context {
+    /// Whether the index has seen the pod stored, even if it has gone since.
+    pub(super) fn has_indexed(&self, pod: &Consumer) -> bool {
+        self.index.read().cache.has_seen(pod)
+    }
 }
 
 /// Why the rules could not be applied.

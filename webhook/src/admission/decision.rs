@@ -7,24 +7,28 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use mountguard_cluster::{Entry, LIFETIME, Reservations, Sighting};
+use futures::future::{OptionFuture, try_join};
+use mountguard_cluster::{Entry, LIFETIME, Reservations};
 use mountguard_model::{Kind, ObjectRef, Text};
 use mountguard_policy::sharing::{self, Conflict, Reservation, Verdict};
 use mountguard_policy::{ClusterView, Consumer, VolumeSource};
-use tokio::sync::MutexGuard;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep};
 
 use super::context::{Context, Undecided};
-use super::excerpt::Excerpt;
+use super::excerpt::{Excerpt, fetch};
 
 const MAX_WAIT_FOR_STORAGE: Duration = Duration::from_secs(5);
-const LOOK_EVERY: Duration = Duration::from_millis(5);
+const MAX_WAIT_FOR_THE_INDEX: Duration = Duration::from_millis(500);
+const LOOK_EVERY: Duration = Duration::from_millis(10);
 const MAX_HOLDERS_READ_AT_ONCE: usize = 8;
 
 pub(super) struct Decision<'a> {
     context: &'a Context,
     pod: &'a Arc<Consumer>,
     deadline: Instant,
+    /// Set by the first such wait, so that many holders take no longer than one.
+    waits_for_the_index_until: Option<Instant>,
     excerpt: Excerpt<'a>,
     is_excerpt_fresh: bool,
     /// What each volume's Lease listed when it was last read.
@@ -50,6 +54,7 @@ impl<'a> Decision<'a> {
             context,
             pod,
             deadline,
+            waits_for_the_index_until: None,
             excerpt,
             is_excerpt_fresh,
             leases,
@@ -69,10 +74,11 @@ impl<'a> Decision<'a> {
         &mut self,
         mut reserved: Option<&mut Vec<VolumeSource>>,
     ) -> Result<Verdict, Undecided> {
+        // Each request's future is boxed, or every review would copy the largest about.
         let leases = &self.context.leases;
         let mut written = Vec::new();
-        let mut lock: Option<(VolumeSource, MutexGuard<_>)> = None;
-        Box::pin(self.excerpt.add_tenants()).await?;
+        let mut lock: Option<(VolumeSource, OwnedMutexGuard<_>)> = None;
+        self.excerpt.add_tenants().await?;
         loop {
             let verdict = self.judge();
             if let Some(conflict) =
@@ -80,7 +86,7 @@ impl<'a> Decision<'a> {
                 && verdict.rejection().is_none_or(|rejection| !self.is_confirmed(rejection))
             {
                 lock = None;
-                self.confirm(conflict).await?;
+                Box::pin(self.confirm(conflict)).await?;
                 continue;
             }
             if verdict.rejection().is_some() || verdict.to_reserve.is_empty() {
@@ -96,16 +102,15 @@ impl<'a> Decision<'a> {
             let (Some(source), Some(reserved)) = (next, reserved.as_deref_mut()) else {
                 return Ok(verdict);
             };
-            if reserved.is_empty() && self.is_duplicate().await? {
+            if reserved.is_empty() && Box::pin(self.is_duplicate()).await? {
                 return Ok(verdict);
             }
 
             let Some((_, last)) = lock.as_mut().filter(|(held, _)| *held == source) else {
                 drop(lock.take());
-                let (asked, last) = (Instant::now(), leases.lock(&source).await);
+                let last = leases.lock(&source).await;
                 // Whoever we waited for has just written or read it, which spares us a write in vain.
-                let news = last.as_ref().filter(|it| it.source == source && it.at > asked);
-                self.leases.extend(news.map(|it| (source.clone(), it.listed.clone())));
+                self.leases.extend(last.clone().map(|listed| (source.clone(), listed)));
                 lock = Some((source, last));
                 continue;
             };
@@ -113,13 +118,15 @@ impl<'a> Decision<'a> {
                 reserved.push(source.clone());
             }
             let mut listed = self.with_own_entry(&source);
-            if leases.swap(&source, listed.clone()).await? {
+            if Box::pin(leases.swap(&source, listed.clone())).await? {
                 written.push(source.clone());
+                // A pod that no replica has checked has no reservation, and may have come meanwhile.
+                self.excerpt.add_latecomers();
             } else {
-                listed = leases.fetch(&source).await?;
+                listed = Box::pin(leases.newer_than(&source, &listed)).await?;
                 self.leases.insert(source.clone(), listed.clone());
             }
-            **last = Some(Sighting { source, listed, at: Instant::now() });
+            **last = Some(listed);
         }
     }
 
@@ -191,16 +198,29 @@ impl<'a> Decision<'a> {
             conflict.holders.iter().filter(|holder| !self.confirmed.contains(&holder.uid));
         let holders: Vec<_> = unconfirmed.take(MAX_HOLDERS_READ_AT_ONCE).collect();
         let mut objects: Vec<_> = holders.iter().map(|holder| holder.name.of(Kind::Pod)).collect();
-        if !std::mem::replace(&mut self.is_excerpt_fresh, true) {
-            self.excerpt.refresh().await?;
-            self.excerpt.add_rivals();
-            // If its predecessor has gone, the pods that ran beside that one let it back.
-            objects.extend(self.cluster().pod(&self.pod.name).map(|it| it.name.of(Kind::Pod)));
-        }
         let node = conflict.node.iter().filter(|node| self.fresh_nodes.insert((*node).clone()));
         objects.extend(node.map(|node| ObjectRef::new(Kind::Node, "", node)));
-        let was_stored: Vec<_> = holders.iter().map(|holder| self.is_stored(holder)).collect();
-        let found = self.excerpt.read(objects).await?;
+        let mut was_stored: Vec<_> = holders.iter().map(|it| self.is_stored(it)).collect();
+        let awaited = holders.first().filter(|it| !self.is_stored(it));
+        let (context, wait) = (self.context, awaited.map(|it| self.await_index(it)));
+        let read = async {
+            OptionFuture::from(wait).await;
+            for (was_stored, holder) in was_stored.iter_mut().zip(&holders) {
+                *was_stored |= context.has_indexed(holder);
+            }
+            fetch(context, objects).await
+        };
+        let found = if std::mem::replace(&mut self.is_excerpt_fresh, true) {
+            self.excerpt.apply(read.await?)
+        } else {
+            let (found, ()) = try_join(read, self.excerpt.refresh()).await?;
+            self.excerpt.add_rivals();
+            let found = self.excerpt.apply(found);
+            // If its predecessor has gone, the pods that ran beside that one let it back.
+            let predecessor = self.cluster().pod(&self.pod.name).map(|it| it.name.of(Kind::Pod));
+            self.excerpt.read(predecessor).await?;
+            found
+        };
 
         for (position, holder) in holders.into_iter().enumerate() {
             let has_been_stored = was_stored[position] || found.contains(&holder.uid);
@@ -224,31 +244,35 @@ impl<'a> Decision<'a> {
         let reserved: Vec<_> = reserved.collect();
         let patience = patience(self.deadline.duration_since(Instant::now()));
         if let Some((_, since)) = reserved.first()
-            && (self.reaches_the_index(holder, patience / 2).await
-                || self.context.client.sees_stored(holder, since, patience / 2).await)
+            && (self.context.has_indexed(holder)
+                || self.context.client.sees_stored(holder, since, patience).await)
         {
             self.excerpt.read([holder.name.of(Kind::Pod)]).await?;
             self.settle(holder);
             return Ok(());
         }
-        // Meanwhile it may have been given back.
+        // Meanwhile it may have been given back, and a cached Lease must not bring it back confirmed.
+        let mut is_listed = reserved.is_empty();
         for (source, _) in reserved {
-            self.leases.insert(source.clone(), self.context.leases.fetch(&source).await?);
+            let listed = self.context.leases.fetch(&source).await?;
+            is_listed |= listed.entries.iter().any(|entry| is_holders(&entry));
+            self.leases.insert(source, listed);
         }
-        self.confirmed.insert(holder.uid.clone());
+        self.confirmed.extend(is_listed.then(|| holder.uid.clone()));
         Ok(())
     }
 
-    /// That shows it to have been stored, and costs no request.
-    async fn reaches_the_index(&self, holder: &Consumer, patience: Duration) -> bool {
-        let until = Instant::now() + patience;
-        while !self.context.index.read().cache.has_seen(holder) {
-            if Instant::now() >= until {
-                return false;
+    /// A reserved pod is nearly always about to be stored, and waiting for that costs no request.
+    fn await_index<'h>(&mut self, holder: &'h Consumer) -> impl Future<Output = ()> + use<'a, 'h> {
+        let remaining = self.deadline.duration_since(Instant::now());
+        let wait = MAX_WAIT_FOR_THE_INDEX.min(remaining / 3);
+        let until = *self.waits_for_the_index_until.get_or_insert(Instant::now() + wait);
+        let context = self.context;
+        async move {
+            while !context.has_indexed(holder) && Instant::now() < until {
+                sleep(LOOK_EVERY).await;
             }
-            sleep(LOOK_EVERY).await;
         }
-        true
     }
 
     /// Records what a fresh read has shown of a holder that cannot still be on its way to storage.

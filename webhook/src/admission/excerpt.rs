@@ -1,6 +1,6 @@
 //! The part of the index that bears on one pod, corrected by asking the API server.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
 use mountguard_model::{Kind, Object, ObjectRef, Text};
@@ -12,12 +12,15 @@ use super::context::{Context, MAX_VOLUMES, Undecided};
 /// A release that has begun is finished before the next, so it is among the last.
 const MAX_TENANTS_READ: usize = 4;
 
+/// What the API server has under each name.
+type Found = Vec<(ObjectRef, Option<Object>)>;
+
 pub(super) struct Excerpt<'a> {
     context: &'a Context,
     pod: &'a Consumer,
     pub cluster: ClusterView,
-    /// What the API server has denied having, whatever the index says.
-    absent: BTreeSet<ObjectRef>,
+    /// Whether the API server has each object that it was asked for, whatever the index says.
+    exists: BTreeMap<ObjectRef, bool>,
 }
 
 impl<'a> Excerpt<'a> {
@@ -30,7 +33,7 @@ impl<'a> Excerpt<'a> {
             let index = context.index.read();
             index.has_synced().then(|| index.cache.excerpt(pod)).ok_or(Undecided::NotSynced)?
         };
-        let mut excerpt = Self { context, pod, cluster, absent: BTreeSet::new() };
+        let mut excerpt = Self { context, pod, cluster, exists: BTreeMap::new() };
         excerpt.read_needed(|is_present| !is_present).await?;
         Ok(excerpt)
     }
@@ -47,15 +50,32 @@ impl<'a> Excerpt<'a> {
         self.drop_absent();
     }
 
+    /// Adds the rivals that have reached the index since, and leaves what was read as it is.
+    pub(super) fn add_latecomers(&mut self) {
+        let (Context { index, settings, .. }, mut later) = (self.context, self.cluster.clone());
+        index.read().cache.add_rivals_of(self.pod, &mut later, settings);
+        let routes: Vec<_> = self.pod.sources().iter().flat_map(|it| later.routes_to(it)).collect();
+        for rival in later.pods_on(&routes) {
+            let was_read = self.exists.contains_key(&rival.name.of(Kind::Pod));
+            if !was_read && self.cluster.pod(&rival.name).is_none() {
+                self.cluster.put_pod(rival.clone());
+                self.add_volumes_of(rival);
+            }
+        }
+    }
+
     /// Adds the pods whose release has begun. Their reservations may have expired, if the leader
     /// stalled, and it may yet lift their gates.
     pub(super) async fn add_tenants(&mut self) -> Result<(), Undecided> {
         let Context { leases, settings, .. } = self.context;
         let claims = claims_with_lines(self.pod, &self.cluster, settings);
+        if claims.is_empty() {
+            return Ok(());
+        }
         let tenancies = try_join_all(claims.iter().map(|it| leases.home.tenancy(it))).await?;
         let newest = tenancies.iter().flat_map(|it| it.tenants.iter().rev().take(MAX_TENANTS_READ));
         let ids = newest.map(|it| ObjectRef::new(Kind::Pod, &self.pod.name.namespace, &it.name));
-        self.read(ids.collect::<Vec<_>>()).await.map(drop)
+        Box::pin(self.read(ids.collect::<Vec<_>>())).await.map(drop)
     }
 
     /// Adds the volumes of a holder that the index lacks, since they may tie it to a node.
@@ -65,7 +85,9 @@ impl<'a> Excerpt<'a> {
     }
 
     fn drop_absent(&mut self) {
-        self.absent.iter().for_each(|id| self.cluster.remove(id.kind, &id.full_name()));
+        for (id, _) in self.exists.iter().filter(|(_, exists)| !**exists) {
+            self.cluster.remove(id.kind, &id.full_name());
+        }
     }
 
     async fn read_needed(&mut self, is_wanted: fn(bool) -> bool) -> Result<(), Undecided> {
@@ -101,16 +123,16 @@ impl<'a> Excerpt<'a> {
         &mut self,
         objects: impl IntoIterator<Item = ObjectRef>,
     ) -> Result<Vec<Text>, Undecided> {
-        // Two reads of one object could disagree, and the older answer be applied last.
-        let objects: BTreeSet<_> = objects.into_iter().collect();
-        let found = try_join_all(objects.iter().map(|id| self.context.pool.get(id))).await?;
-        let uids = found.iter().flatten().map(|object| object.metadata().uid.clone()).collect();
-        for (id, object) in objects.into_iter().zip(found) {
-            let Some(object) = object else {
-                self.absent.insert(id);
-                continue;
-            };
-            self.absent.remove(&id);
+        Ok(self.apply(fetch(self.context, objects).await?))
+    }
+
+    /// The second half of [`read`](Self::read), after [`fetch`].
+    pub(super) fn apply(&mut self, found: Found) -> Vec<Text> {
+        let objects = found.iter().filter_map(|(_, object)| object.as_ref());
+        let uids = objects.map(|object| object.metadata().uid.clone()).collect();
+        for (id, object) in found {
+            self.exists.insert(id.clone(), object.is_some());
+            let Some(object) = object else { continue };
             match object {
                 // Only a Lease leads to a gated pod, and there it is because its release has begun.
                 Object::Pod(pod) if pod.is_in_line() => {
@@ -125,6 +147,16 @@ impl<'a> Excerpt<'a> {
             }
         }
         self.drop_absent();
-        Ok(uids)
+        uids
     }
+}
+
+pub(super) async fn fetch(
+    context: &Context,
+    objects: impl IntoIterator<Item = ObjectRef>,
+) -> Result<Found, Undecided> {
+    // Two reads of one object could disagree, and the older answer be applied last.
+    let objects: BTreeSet<_> = objects.into_iter().collect();
+    let found = try_join_all(objects.iter().map(|id| context.pool.get(id))).await?;
+    Ok(objects.into_iter().zip(found).collect())
 }

@@ -96,3 +96,16 @@ fn the_losers_give_their_other_reservations_back() {
         assert_eq!(reserved(&server), [&*winners[0]; 2], "{seed}");
     });
 }
+
+#[test]
+fn a_pod_that_slips_in_unchecked_during_a_reservation_counts() {
+    for_each_seed(async |seed| {
+        let server = ApiServer::with(after_base(&[]), seed);
+        let (replica, checked) = (Replica::start(&server).await, pod("checked"));
+        let slip_in = async { server.put(&pod("unchecked")) };
+        let (response, ()) = tokio::join!(biased; replica.create(&checked), slip_in);
+        response.assert_refused(403, "is in use by pod \"unchecked\"");
+        pass(1).await;
+        assert_eq!(reserved(&server), [""; 0], "{seed}");
+    });
+}
