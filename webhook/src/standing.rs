@@ -37,11 +37,17 @@ pub(crate) enum Standing {
     Relieved,
     /// The trouble is its own, but no peer answers. It is not ready, and answers what still comes.
     Withdrawn,
+    /// Its index has not synced, and a peer is well. After a crash it can still be in the Service.
+    Early,
 }
 
 impl Standing {
     pub(crate) fn is_aside(self) -> bool {
         matches!(self, Self::Relieved | Self::Withdrawn)
+    }
+
+    pub(crate) fn sends_back(self) -> bool {
+        matches!(self, Self::Relieved | Self::Early)
     }
 
     pub(crate) fn health(self) -> Health {
@@ -74,7 +80,7 @@ impl Monitor {
     }
 
     pub(crate) async fn relieved(&self) {
-        let _ = self.standing.subscribe().wait_for(|it| *it == Standing::Relieved).await;
+        let _ = self.standing.subscribe().wait_for(|it| it.sends_back()).await;
     }
 
     /// As of the next check, which it asks for now.
@@ -102,7 +108,15 @@ impl Monitor {
             stuck_since = stuck_since.or(Some(Instant::now())).filter(|_| is_stale && is_in_touch);
 
             let before = self.standing();
-            let after = if is_in_touch && !is_behind {
+            let has_synced = index.read().has_synced();
+            let after = if !has_synced {
+                let is_covered = peers::best_of(replicas).await == Some(Health::Well);
+                if is_covered && !index.read().has_synced() {
+                    Standing::Early
+                } else {
+                    Standing::Well
+                }
+            } else if is_in_touch && !is_behind {
                 Standing::Well
             } else {
                 if before == Standing::Well {

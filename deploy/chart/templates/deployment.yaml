@@ -98,8 +98,9 @@ spec:
             - {name: admin, containerPort: {{ .Values.ports.admin }}}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
-            periodSeconds: 2
-            timeoutSeconds: 2
+            # Until a replica that hangs has left the Service, its share of the pods goes unchecked.
+            periodSeconds: 1
+            timeoutSeconds: 1
           livenessProbe:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 5

@@ -61,10 +61,14 @@ impl Drop for FrozenKubelet {
 
 /// Sends SIGKILL to a container of one of the lab's pods.
 pub fn kill_container(namespace: &str, pod: &str, container: &str) {
+    signal_container(namespace, pod, container, Signal::KILL);
+}
+
+pub fn signal_container(namespace: &str, pod: &str, container: &str, signal: Signal) {
     let inside = container_processes(namespace, pod, container).into_iter();
     let inside = inside.filter_map(|pid| Pid::from_raw(pid.cast_signed()));
-    let killed = inside.filter(|pid| kill_process(*pid, Signal::KILL).is_ok()).count();
-    assert!(killed > 0, "{container} of {pod} has no process");
+    let reached = inside.filter(|pid| kill_process(*pid, signal).is_ok()).count();
+    assert!(reached > 0, "{container} of {pod} has no process");
 }
 
 pub fn container_processes(namespace: &str, pod: &str, container: &str) -> Vec<u32> {

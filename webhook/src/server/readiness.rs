@@ -22,7 +22,7 @@ type Obstacle = &'static str;
 impl Readiness {
     pub(super) fn check(&self) -> Result<(), Obstacle> {
         self.health()?;
-        if self.monitor.standing().is_aside() {
+        if self.is_out_of_service() {
             return Err("this replica is not following the API server\n");
         }
         Ok(())
@@ -43,6 +43,7 @@ impl Readiness {
 
     /// Whether the API server should stop using its connections to this replica.
     pub(super) fn is_out_of_service(&self) -> bool {
-        self.leaving.is_cancelled() || self.monitor.standing().is_aside()
+        let standing = self.monitor.standing();
+        self.leaving.is_cancelled() || standing.is_aside() || standing.sends_back()
     }
 }

@@ -22,7 +22,7 @@ use crate::admission::Admission;
 use crate::answer::Answer;
 use crate::metrics::{Metrics, Outcome, RouteLabel};
 use crate::review::{Review, Route};
-use crate::standing::{Monitor, Standing};
+use crate::standing::Monitor;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
@@ -86,7 +86,7 @@ async fn unless_relieved(
     deadline: Instant,
     answer: impl Future<Output = Answer>,
 ) -> Option<Answer> {
-    if monitor.standing() == Standing::Relieved {
+    if monitor.standing().sends_back() {
         return None;
     }
     let answer = tokio::select! {
@@ -98,7 +98,7 @@ async fn unless_relieved(
         return Some(answer);
     }
     let standing = timeout_at(deadline, monitor.fresh_standing()).await;
-    (standing.unwrap_or_else(|_| monitor.standing()) != Standing::Relieved).then_some(answer)
+    (!standing.unwrap_or_else(|_| monitor.standing()).sends_back()).then_some(answer)
 }
 
 /// The API server sends the review again at once, up to ten times, and each new connection may reach

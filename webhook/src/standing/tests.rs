@@ -5,7 +5,7 @@ use mountguard_fixtures::objects::after_base;
 use mountguard_server::listener::serve_plain;
 use tokio::net::TcpListener;
 
-use super::Standing::{Relieved, Unwell, Well, Withdrawn};
+use super::Standing::{Early, Relieved, Unwell, Well, Withdrawn};
 use super::*;
 
 #[test]
@@ -39,6 +39,23 @@ async fn only_another_replicas_word_counts() {
     assert_eq!(peers::best_of(vec![unwell, well, stranger]).await, Some(Health::Well));
     assert_eq!(peers::best_of(vec![unwell, stranger]).await, Some(Health::Unwell));
     assert_eq!(peers::best_of(vec![ourselves, stranger]).await, None);
+}
+
+#[tokio::test]
+async fn a_replica_without_an_index_sends_reviews_back_only_if_a_peer_can_answer() {
+    for (peer, expected) in [("well", Early), ("unwell", Well)] {
+        let (server, peers) = (ApiServer::with(after_base(&[]), 1), vec![saying(2, peer).await]);
+        server.set_link(Link::Cut);
+        let client = Client::new(server.client(), Duration::from_mins(1));
+        let (index, monitor) = (Index::watch(&client, Store::default()), Arc::<Monitor>::default());
+        let running = monitor.clone();
+        tokio::spawn(async move { running.run(&client, &index, || peers.clone()).await });
+        assert_eq!(monitor.fresh_standing().await, expected, "{peer}");
+
+        server.set_link(Link::Open);
+        let mut checks = monitor.standing.subscribe();
+        timeout(Duration::from_mins(1), checks.wait_for(|it| *it == Well)).await.unwrap().unwrap();
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,6 +9,7 @@ mod incidents;
 mod loopback;
 mod plugin;
 mod queue;
+mod replica_loss;
 mod report;
 mod sidecar;
 mod trouble;
@@ -24,6 +25,7 @@ fn main() {
         Some("plugin") => plugin::run(),
         Some("api-server") => api_server::run(),
         Some("burst") => burst::run(),
+        Some("replica-loss") => replica_loss::run(),
         Some("queue") => queue::run(),
         Some("incidents") => incidents::run(std::env::args().skip(1)),
         Some("start") => incidents::run(["start", "files"].map(String::from)),
