@@ -396,8 +396,9 @@ spec:
             - {name: admin, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /readyz, port: admin}
-            periodSeconds: 2
-            timeoutSeconds: 2
+            # Until a replica that hangs has left the Service, its share of the pods goes unchecked.
+            periodSeconds: 1
+            timeoutSeconds: 1
           livenessProbe:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 5
@@ -540,6 +541,48 @@ webhooks:
           || has(v.awsElasticBlockStore) || has(v.gcePersistentDisk) || has(v.azureDisk)))
           && !(authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('off').check('use').allowed()
           && !authorizer.serviceAccount('mountguard', 'mountguard').group('mountguard.io').resource('switches').namespace('mountguard').name('control').check('use').allowed())
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  # Before Kubernetes' own for service accounts, which start at 900.
+  matchingPrecedence: 850
+  priorityLevelConfiguration: {name: mountguard}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: mountguard, namespace: "mountguard"}
+        - kind: ServiceAccount
+          serviceAccount: {name: mountguard-controller, namespace: "mountguard"}
+      resourceRules:
+        - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}
+---
+# A create keeps its seat in the API server while it waits for our verdict. In a level of their own,
+# our requests never wait for those seats.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: mountguard
+  labels:
+    app.kubernetes.io/name: mountguard
+    app.kubernetes.io/instance: "mountguard"
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    # What is lent comes back only after up to 10 s, which is longer than a review lasts.
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: {queues: 8, handSize: 4, queueLengthLimit: 100}
 ---
 # RBAC grants a patch of a whole object or status. This allows the controller only its own marks, gate and Leases.
 apiVersion: admissionregistration.k8s.io/v1

@@ -11,7 +11,7 @@ metadata:
 spec:
   type: Limited
   limited:
-    nominalConcurrencyShares: 40
+    nominalConcurrencyShares: 20
     # What is lent comes back only after up to 10 s, which is longer than a review lasts.
     lendablePercent: 0
     limitResponse:
@@ -31,9 +31,11 @@ spec:
   distinguisherMethod: {type: ByUser}
   rules:
     - subjects:
-        {{- range list $name (include "mountguard.controller.name" .) }}
         - kind: ServiceAccount
-          serviceAccount: {name: {{ . }}, namespace: {{ $.Release.Namespace | quote }}}
+          serviceAccount: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}
+        {{- if (include "mountguard.controller" . | fromJson).enabled }}
+        - kind: ServiceAccount
+          serviceAccount: {name: {{ include "mountguard.controller.name" . }}, namespace: {{ .Release.Namespace | quote }}}
         {{- end }}
       resourceRules:
         - {verbs: ["*"], apiGroups: ["*"], resources: ["*"], namespaces: ["*"], clusterScope: true}

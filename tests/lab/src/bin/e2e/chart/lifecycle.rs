@@ -198,7 +198,7 @@ fn pods_start_with_no_replica_and_an_uninstall_leaves_nothing() {
     };
     assert!(api::list("Event", "default", "").iter().any(is_withdrawn), "the leader was first");
     assert!(!space.get("Pod", "stuck").to_string().contains("mountguard.io/Stuck"));
-    let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,jobs,validatingadmissionpolicies,validatingadmissionpolicybindings";
+    let kinds = "clusterroles,clusterrolebindings,roles,rolebindings,jobs,validatingadmissionpolicies,validatingadmissionpolicybindings,flowschemas,prioritylevelconfigurations";
     assert_eq!(
         sh(&format!("kubectl get {kinds} -A -l app.kubernetes.io/instance=mountguard -o name")),
         ""
