@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use mountguard_lab::api::{self, Reply};
 use mountguard_lab::lab::{self, RUNTIME};
 use mountguard_lab::objects::{Object, claim, pod};
@@ -16,7 +16,10 @@ use serde_json::{Value, json};
 use crate::api_server::store;
 use crate::report::{at_most, none_of, table};
 
+const CLAIMS: usize = 200;
 const PODS_EACH: usize = 4;
+/// More than the webhook would ever list, as in a large cluster.
+const OTHER_VOLUMES: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 enum Order {
@@ -24,6 +27,14 @@ enum Order {
     Together,
     /// Every claim gets its first pod before any gets its second.
     Apart,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Creator {
+    /// The API server queues its requests, and runs about 100 at a time.
+    Controller,
+    /// In the group `system:masters`, whose requests all run at once.
+    Administrator,
 }
 
 pub(crate) fn run() {
@@ -34,8 +45,10 @@ pub(crate) fn run() {
         "helm template {name} '{chart}' -n {name} --set image.registry=localhost \
          --show-only=templates/flow-control.yaml | kubectl create -f -"
     ));
+    let _others = with_bound_claims(&webhook, OTHER_VOLUMES);
     let columns = [
         "In flight",
+        "By",
         "Order",
         "Seconds",
         "Claims with several pods",
@@ -44,14 +57,15 @@ pub(crate) fn run() {
         "Our requests for each rejection (≤ 2)",
     ];
     table("Four creates for each claim", &columns);
-    for (in_flight, claims) in [(200, 200), (1000, 250)] {
-        for order in [Order::Together, Order::Apart] {
-            burst(&webhook, in_flight, claims, order);
-        }
+    let (creators, orders) =
+        ([Creator::Controller, Creator::Administrator], [Order::Together, Order::Apart]);
+    for (in_flight, creator, order) in iproduct!([200, 1000], creators, orders) {
+        burst(&webhook, in_flight, creator, order);
     }
 }
 
-fn burst(webhook: &Webhook, in_flight: usize, claims: usize, order: Order) {
+fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
+    let claims = CLAIMS.max(in_flight / PODS_EACH);
     let space = with_bound_claims(webhook, claims);
     let claim_of = |n: usize| match order {
         Order::Together => n / PODS_EACH,
@@ -59,17 +73,19 @@ fn burst(webhook: &Webhook, in_flight: usize, claims: usize, order: Order) {
     };
     let user = |n| pod(&format!("pod-{n}")).claiming(&format!("data-{}", claim_of(n)));
     let pods = (0..claims * PODS_EACH).map(user).collect_vec();
-    // A controller has its connection open already.
+    // A real client has its one connection open already, where the lab's needs one for each create.
     let opening = (0..in_flight).map(|_| api::send("GET", "/livez/ping", &Value::Null));
     RUNTIME.block_on(futures::future::join_all(opening));
 
     let counts = || {
         let reviews = |rest| webhook.metric(&format!("reviews_total{{route=\"validate\"{rest}"));
-        let requests = webhook.metric("api_requests_total");
-        [failed_open(), reviews(""), reviews(",outcome=\"undecided"), requests]
+        let page = sh("kubectl get --raw /metrics");
+        let ours = format!("flowcontrol_dispatched_requests_total{{flow_schema=\"{}", webhook.name);
+        let timed_out = "admission_webhook_fail_open_count{name=\"validate.";
+        [sum(&page, timed_out), reviews(""), reviews(",outcome=\"undecided"), sum(&page, &ours)]
     };
     let (before, began) = (counts(), Instant::now());
-    let creates = futures::stream::iter(&pods).map(|pod| as_controller(&space, pod));
+    let creates = futures::stream::iter(&pods).map(|pod| create(creator, &space, pod));
     let replies: Vec<_> = RUNTIME.block_on(creates.buffer_unordered(in_flight).collect());
     let (seconds, after) = (began.elapsed().as_secs_f64(), counts());
     let unexpected = replies.iter().find(|it| ![201, 403].contains(&it.code));
@@ -81,13 +97,15 @@ fn burst(webhook: &Webhook, in_flight: usize, claims: usize, order: Order) {
     assert_eq!(users.len(), claims, "a claim got no pod");
     let doubled = none_of(users.values().filter(|it| **it > 1).count() as u64);
     let [timed_out, reviews, undecided, requests] = [0, 1, 2, 3].map(|at| after[at] - before[at]);
+    assert!(requests >= claims as u64, "our requests are not in the chart's priority level");
     let undecided = at_most(100.0 * undecided as f64 / reviews as f64, 1.0);
     let cost = at_most(requests as f64 / (pods.len() - stored.len()) as f64, 2.0);
     println!(
-        "| {in_flight} | {order:?} | {seconds:.1} | {doubled} of {claims} | {timed_out} | {undecided} | {cost} |"
+        "| {in_flight} | {creator:?} | {order:?} | {seconds:.1} | {doubled} of {claims} | {timed_out} | {undecided} | {cost} |"
     );
 
-    until("the reservations to be swept", || webhook.reserved(&space).is_empty());
+    // Or their sweep would count against the next burst.
+    api::delete("Lease", &webhook.name, "?labelSelector=mountguard.io/reservation").ok();
 }
 
 /// `data-0` and up, which both replicas have in their index.
@@ -112,12 +130,13 @@ fn with_bound_claims(webhook: &Webhook, count: usize) -> Space {
     space
 }
 
-/// The lab's administrator is exempt from the API server's queues, and a controller is not.
-async fn as_controller(space: &Space, pod: &Object) -> Reply {
-    let user = "system:serviceaccount:kube-system:job-controller";
+async fn create(creator: Creator, space: &Space, pod: &Object) -> Reply {
+    let user = match creator {
+        Creator::Controller => Some("system:serviceaccount:kube-system:job-controller"),
+        Creator::Administrator => None,
+    };
     loop {
-        let reply =
-            api::send_as(Some(user), "POST", &api::collection("Pod", &space.name), &pod.0).await;
+        let reply = api::send_as(user, "POST", &api::collection("Pod", &space.name), &pod.0).await;
         if reply.code != 429 {
             return reply;
         }
@@ -125,10 +144,9 @@ async fn as_controller(space: &Space, pod: &Object) -> Reply {
     }
 }
 
-/// How often the API server has given up on one of our entries.
-fn failed_open() -> u64 {
-    let page = sh("kubectl get --raw /metrics");
-    let lines =
-        page.lines().filter(|line| line.starts_with("apiserver_admission_webhook_fail_open_count"));
+/// Of the API server's series that start like this.
+fn sum(page: &str, series: &str) -> u64 {
+    let start = format!("apiserver_{series}");
+    let lines = page.lines().filter(|line| line.starts_with(&start));
     lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
 }

@@ -52,7 +52,7 @@ pub(crate) fn run() {
                 [&mut ours, &mut opa].map(|it| it.latencies.percentile(99) / 1000.0);
             against_opa.push(format!(
                 "| {name} | {speed:.0} | {peer:.0} | {} | {p99:.2} | {peer_p99:.1} | {} |",
-                at_least(speed / peer, 10.0),
+                at_least(speed / peer, 15.0),
                 at_most(p99 / peer_p99, 0.1),
             ));
             let [full, tenth, empty] = [ours, tenth, empty].map(|it| it.cpu_per_review());
@@ -67,7 +67,7 @@ pub(crate) fn run() {
         "Review",
         "Ours, a second",
         "OPA's",
-        "Ratio (≥ 10)",
+        "Ratio (≥ 15)",
         "Our p99, ms",
         "OPA's",
         "Ratio (≤ 0.1)",
@@ -129,7 +129,10 @@ fn check(route: &str, n: usize, response: &Value) {
     if route == "/mutate" {
         let patch = BASE64_STANDARD.decode(response["patch"].as_str().unwrap()).unwrap();
         let policy = json!({"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"});
-        assert_eq!(serde_json::from_slice::<Value>(&patch).unwrap(), json!([policy]));
+        let steps: Vec<Value> = serde_json::from_slice(&patch).unwrap();
+        let is_note = |step: &Value| step.to_string().contains("ownership-changed");
+        let is_right = steps.len() == 2 && steps.contains(&policy) && steps.iter().any(is_note);
+        assert!(is_right, "{steps:?}");
     } else {
         let expected = format!("{}: both are bound to that node", holder(n));
         assert!(response["warnings"][0].as_str().unwrap().ends_with(&expected), "{response}");

@@ -57,10 +57,16 @@ validate := answer({"allowed": false, "status": {"code": 403, "message": min(con
 	count(conflicts) > 0
 } else := answer({"allowed": true, "warnings": warnings | conflicts})
 
-patch contains {"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"} if {
+policy := [
+	{"op": "add", "path": "/spec/securityContext/fsGroupChangePolicy", "value": "OnRootMismatch"},
+	{"op": "add", "path": "/metadata/annotations", "value": {"mountguard.io/ownership-changed": "fsGroupChangePolicy=OnRootMismatch"}},
+]
+
+patch contains step if {
 	pod.spec.securityContext.fsGroup
 	not pod.spec.securityContext.fsGroupChangePolicy
 	count(claims) > 0
+	some step in policy
 }
 
 patch contains {"op": "add", "path": "/spec/securityContext/supplementalGroups", "value": groups} if {
