@@ -32,7 +32,7 @@ const ITEMS_PER_NAME: usize = 32;
 /// A larger object counts as several items.
 const BYTES_PER_ITEM: usize = 8 << 10;
 const MAX_SIZES: usize = 1024;
-const SIZE_LASTS: Duration = Duration::from_mins(5);
+const SIZE_LASTS: Duration = Duration::from_mins(1);
 
 type Answer = Result<Option<Object>, Arc<Error>>;
 /// A kind, and a namespace or none.
@@ -89,7 +89,7 @@ impl Pool {
         }
     }
 
-    /// Zero unless a list has lately been too short for it.
+    /// Zero unless a list of it has lately been too short, too large or too slow.
     fn size_of(&self, scope: &Scope) -> usize {
         let known = self.sizes.lock().get(scope).copied();
         known.filter(|(_, since)| since.elapsed() < SIZE_LASTS).map_or(0, |(size, _)| size)
@@ -112,6 +112,10 @@ impl Pool {
             let names: Vec<_> = askers.keys().cloned().collect();
             let list = self.list(&scope, &names, limit);
             let listed = while_awaited(askers.values_mut().flatten(), list).await;
+            if listed.is_none() {
+                // It outlasted all who asked, and the next must not try the same.
+                self.sizes.lock().insert(scope.clone(), (limit + 1, Instant::now()));
+            }
             for (name, found) in listed.and_then(Result::ok).unwrap_or_default() {
                 tell(askers.remove(&name).unwrap_or_default(), &Ok(found));
             }

@@ -51,6 +51,18 @@ async fn a_namespace_of_large_pods_is_listed_only_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn after_a_list_that_took_too_long_reads_go_by_name() {
+    let (server, pool) = pool_of(4);
+    let read = || join_all(["p0", "p1", "p2", "p3"].map(|it| find(&pool, it)));
+    server.set_link(Link::Silent);
+    assert!(timeout(Duration::from_secs(1), read()).await.is_err());
+    sleep(Duration::from_secs(1)).await;
+    server.set_link(Link::Open);
+    assert!(read().await.iter().all(Option::is_some));
+    assert_eq!(requests(&pool), 1 + 4);
+}
+
+#[tokio::test(start_paused = true)]
 async fn no_answer_is_from_before_its_question() {
     let (server, pool) = pool_of(8);
     let ask = async |number: u64| {

@@ -183,7 +183,8 @@ impl<'a> Decision<'a> {
         {
             return Ok(false);
         }
-        self.excerpt.read([name.of(Kind::Pod)]).await?;
+        let unread = Some(name.of(Kind::Pod)).filter(|it| !self.excerpt.has_read(it));
+        self.excerpt.read(unread).await?;
         Ok(self.cluster().pod(name).is_some())
     }
 

@@ -56,7 +56,7 @@ impl<'a> Excerpt<'a> {
         index.read().cache.add_rivals_of(self.pod, &mut later, settings);
         let routes: Vec<_> = self.pod.sources().iter().flat_map(|it| later.routes_to(it)).collect();
         for rival in later.pods_on(&routes) {
-            let was_read = self.exists.contains_key(&rival.name.of(Kind::Pod));
+            let was_read = self.has_read(&rival.name.of(Kind::Pod));
             if !was_read && self.cluster.pod(&rival.name).is_none() {
                 self.cluster.put_pod(rival.clone());
                 self.add_volumes_of(rival);
@@ -82,6 +82,10 @@ impl<'a> Excerpt<'a> {
     pub(super) fn add_volumes_of(&mut self, holder: &Consumer) {
         self.context.index.read().cache.add_volumes_of(holder, &mut self.cluster);
         self.drop_absent();
+    }
+
+    pub(super) fn has_read(&self, id: &ObjectRef) -> bool {
+        self.exists.contains_key(id)
     }
 
     fn drop_absent(&mut self) {
