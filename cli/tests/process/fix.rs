@@ -95,7 +95,7 @@ async fn line() -> Stage {
         gated("waiter", 5, &["data=queue"]).with(json!({"metadata": {"creationTimestamp": null}}));
     let stage = Stage::with(&[bound(), controller, misfit(), waiter]).await;
     stage.server.put_as("leases", json!({
-        "metadata": {"name": CONTROLLER, "annotations": {RELEASES_GATES: "a"}},
+        "metadata": {"name": CONTROLLER, "namespace": "mountguard", "annotations": {RELEASES_GATES: "a"}},
         "spec": {"holderIdentity": "a", "leaseDurationSeconds": 3600, "renewTime": Timestamp::now()},
     }));
     stage.after_write(|server, _| server.put(&ready(pod("waiter"), "n1")));

@@ -17,7 +17,7 @@ async fn a_pod_that_is_never_stored_blocks_others_only_until_it_expires() {
     pass(30).await;
     let second = replica.review(&pod("second")).await;
     second.assert_refused(403, "is reserved for pod \"first\"");
-    second.assert_refused(403, "the reservation expires in 5 s");
+    second.assert_refused(403, "the reservation expires in 4 s");
     pass(5).await;
     replica.create(&pod("second")).await.assert_admitted();
     assert_eq!(reserved(&server), ["second"]);
@@ -63,7 +63,7 @@ async fn a_reservation_holds_although_the_answer_to_its_write_is_lost() {
     let replica = Replica::start(&server).await;
     server.set_link(Link::CreatesUnanswered);
     replica.create(&pod("first")).await.assert_admitted();
-    assert_eq!(server.take_requests()[..2], ["POST leases", "GET leases"]);
+    assert_eq!(server.take_requests()[..2], ["POST leases", "PUT leases"]);
     assert_eq!(reserved(&server), ["first"]);
 }
 
@@ -119,7 +119,7 @@ async fn no_reservation_outlasts_its_lifetime_whatever_its_lease_says() {
         pass(29).await;
         // It may be our own clock that is wrong.
         assert_eq!(server.list("leases"), edited);
-        replica.review(&pod("second")).await.assert_refused(403, "expires in 5 s");
+        replica.review(&pod("second")).await.assert_refused(403, "expires in 4 s");
         pass(5).await;
         replica.review(&pod("second")).await.assert_admitted();
         assert_eq!(reserved(&server), ["second"], "{claimed}");
