@@ -1,7 +1,7 @@
 //! A TCP forwarder on loopback, to stand for a Service or for a network that fails.
 
 use tokio::io::{self, copy_bidirectional};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
@@ -23,7 +23,10 @@ pub struct Forwarder {
 impl Forwarder {
     /// Each connection goes to the next of these addresses that accepts it.
     pub fn to(targets: Vec<String>) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        // A Service has no backlog to overflow, which would hold a dial back for a second.
+        let listener = RUNTIME.block_on(async { socket.listen(4096) }).unwrap();
         let port = listener.local_addr().unwrap().port();
         let (link, state) = watch::channel(Link::Open);
         let task = RUNTIME.spawn(async move {
