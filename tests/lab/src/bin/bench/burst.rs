@@ -1,4 +1,4 @@
-//! Many creates at once, four for each claim, through two replicas with the chart's defaults.
+//! Many creates at once, through two replicas with the chart's defaults.
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use crate::api_server::store;
 use crate::report::{at_most, none_of, table};
 
-const CLAIMS: usize = 200;
+const MIN_CREATES: usize = 800;
 const PODS_EACH: usize = 4;
 /// More than the webhook would ever list, as in a large cluster.
 const OTHER_VOLUMES: usize = 1000;
@@ -27,6 +27,8 @@ enum Order {
     Together,
     /// Every claim gets its first pod before any gets its second.
     Apart,
+    /// Every pod has a claim of its own, so all are admitted.
+    Unshared,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,23 +58,26 @@ pub(crate) fn run() {
         "Undecided, % of those that reach us (< 1)",
         "Our requests for each rejection (≤ 2)",
     ];
-    table("Four creates for each claim", &columns);
-    let (creators, orders) =
-        ([Creator::Controller, Creator::Administrator], [Order::Together, Order::Apart]);
+    table("A burst of creates", &columns);
+    let (creators, orders) = (
+        [Creator::Controller, Creator::Administrator],
+        [Order::Together, Order::Apart, Order::Unshared],
+    );
     for (in_flight, creator, order) in iproduct!([200, 1000], creators, orders) {
         burst(&webhook, in_flight, creator, order);
     }
 }
 
 fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
-    let claims = CLAIMS.max(in_flight / PODS_EACH);
+    let creates = in_flight.max(MIN_CREATES);
+    let claims = if matches!(order, Order::Unshared) { creates } else { creates / PODS_EACH };
     let space = with_bound_claims(webhook, claims);
     let claim_of = |n: usize| match order {
         Order::Together => n / PODS_EACH,
-        Order::Apart => n % claims,
+        Order::Apart | Order::Unshared => n % claims,
     };
     let user = |n| pod(&format!("pod-{n}")).claiming(&format!("data-{}", claim_of(n)));
-    let pods = (0..claims * PODS_EACH).map(user).collect_vec();
+    let pods = (0..creates).map(user).collect_vec();
     // A real client has its one connection open already, where the lab's needs one for each create.
     let opening = (0..in_flight).map(|_| api::send("GET", "/livez/ping", &Value::Null));
     RUNTIME.block_on(futures::future::join_all(opening));
@@ -99,7 +104,10 @@ fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
     let [timed_out, reviews, undecided, requests] = [0, 1, 2, 3].map(|at| after[at] - before[at]);
     assert!(requests >= claims as u64, "our requests are not in the chart's priority level");
     let undecided = at_most(100.0 * undecided as f64 / reviews as f64, 1.0);
-    let cost = at_most(requests as f64 / (pods.len() - stored.len()) as f64, 2.0);
+    let cost = match pods.len() - stored.len() {
+        0 => "None was rejected".into(),
+        rejections => at_most(requests as f64 / rejections as f64, 2.0),
+    };
     println!(
         "| {in_flight} | {creator:?} | {order:?} | {seconds:.1} | {doubled} of {claims} | {timed_out} | {undecided} | {cost} |"
     );
