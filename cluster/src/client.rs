@@ -10,14 +10,16 @@ use kube::api::{GetParams, LogParams};
 use kube::client::Body;
 use kube::core::Request;
 use mountguard_model::{Kind, Object, ObjectRef, is_object_name};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 
 use crate::error::{Error, within};
 use crate::metrics::{Metrics, Resource};
 use crate::tasks::Tasks;
 
 /// However many reviews arrive, the API server has no more of their requests to answer than this.
-const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+const MAX_REQUESTS_IN_FLIGHT: usize = 128;
 /// Nor more of their watches open. These last for seconds, so they must not take the requests' turns.
 pub(crate) const MAX_OPEN_WATCHES: usize = 64;
 const READ_RETRIES: usize = 2;
@@ -42,6 +44,7 @@ pub struct Client {
     pub(crate) timeout: Duration,
     in_flight: Arc<Semaphore>,
     pub(crate) open_watches: Arc<Semaphore>,
+    round_trip: Arc<Mutex<Duration>>,
 }
 
 impl Client {
@@ -54,7 +57,13 @@ impl Client {
             timeout,
             in_flight: Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)),
             open_watches: Arc::new(Semaphore::new(MAX_OPEN_WATCHES)),
+            round_trip: Arc::default(),
         }
+    }
+
+    /// How long the last few requests took, with the wait for their turn.
+    pub fn round_trip(&self) -> Duration {
+        *self.round_trip.lock()
     }
 
     /// Counts a request and makes it wait its turn.
@@ -63,9 +72,13 @@ impl Client {
         resource: &'static str,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, Error> {
+        let asked = Instant::now();
         let _permit = self.in_flight.acquire().await;
         self.metrics.requests.get_or_create(&Resource { resource }).inc();
-        within(self.timeout, request).await
+        let answer = within(self.timeout, request).await;
+        let mut average = self.round_trip.lock();
+        *average = (*average * 7 + asked.elapsed()) / 8;
+        answer
     }
 
     /// As [`send`](Self::send), for a request that may be repeated. The API server can close an idle
@@ -186,6 +199,9 @@ mod tests {
     use std::cell::Cell;
     use std::io;
 
+    use futures::FutureExt;
+    use mountguard_fixtures::api_server::ApiServer;
+
     use super::*;
 
     #[tokio::test]
@@ -201,6 +217,18 @@ mod tests {
                 if is_lost { Err(kube::Error::Service("closed".into())) } else { Ok(()) }
             };
             assert_eq!(client.read("pods", request).await.is_ok(), is_answered, "{losses}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_round_trip_follows_the_last_requests() {
+        let client = Client::new(ApiServer::with([], 1).client(), Duration::MAX);
+        for (millis, expected) in [(800, 780..=800), (10, 10..=30)] {
+            for _ in 0..30 {
+                let request = tokio::time::sleep(Duration::from_millis(millis)).map(Ok);
+                client.send("pods", request).await.unwrap();
+            }
+            assert!(expected.contains(&client.round_trip().as_millis()), "{millis}");
         }
     }
 

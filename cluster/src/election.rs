@@ -206,7 +206,7 @@ impl Election {
         spec.holder_identity = new_holder.map(Into::into);
         spec.lease_duration_seconds = length.as_secs().try_into().ok();
         spec.renew_time = Some(now);
-        self.home.swap(lease).await
+        self.home.swap(lease).await.map(drop)
     }
 }
 

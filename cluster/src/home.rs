@@ -31,18 +31,17 @@ impl Home {
     }
 
     /// Fails unless the Lease is still at its resource version or, if it has none, still absent.
-    pub(crate) async fn swap(&self, mut lease: Lease) -> Result<(), Error> {
+    pub(crate) async fn swap(&self, mut lease: Lease) -> Result<Lease, Error> {
         if let Some(owner) = self.owner.borrow().clone() {
             lease.metadata.owner_references = Some(vec![owner]);
         }
         let (name, options) = (lease.name_any(), PostParams::default());
-        let written = match lease.metadata.resource_version {
+        match lease.metadata.resource_version {
             None => self.client.send(RESOURCE, self.leases.create(&options, &lease)).await,
             Some(_) => {
                 self.client.send(RESOURCE, self.leases.replace(&name, &options, &lease)).await
             }
-        };
-        written.map(drop)
+        }
     }
 
     /// Fails if the Lease is no longer as it was read.

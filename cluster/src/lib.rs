@@ -57,8 +57,8 @@ pub use self::notice::Notice;
 pub use self::owner::Owner;
 pub use self::pool::Pool;
 pub use self::replicas::Replicas;
-pub use self::reservation::Leases;
 pub use self::reservation::format::{Entry, LIFETIME, Reservations};
+pub use self::reservation::{Leases, Swap};
 pub use self::rights::Right;
 #[cfg(feature = "sidecar")]
 pub use self::sidecar::Sidecar;

@@ -20,8 +20,9 @@ use crate::client::{Client, is_addressable, parse};
 use crate::error::Error;
 use crate::list::{PAGE_SIZE, Page, Query, identity};
 
-/// A round that is slow, or hangs, is waited for no longer than this.
-const MAX_WAIT_FOR_A_ROUND: Duration = Duration::from_millis(100);
+/// A round that is slow, or hangs, is waited for no longer than this. Any sooner, and the lists of
+/// the next rounds would add much to the load that made it slow.
+const MAX_WAIT_FOR_A_ROUND: Duration = Duration::from_millis(200);
 /// The more a round had, the more are likely to come, and the longer the next one gathers them.
 const WAIT_PER_FURTHER_ASKER: Duration = Duration::from_millis(30);
 const MAX_WAIT_IN_A_CROWD: Duration = Duration::from_millis(150);

@@ -18,7 +18,7 @@ use kube::api::Preconditions;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
@@ -27,6 +27,9 @@ use crate::error::Error;
 use crate::home::{Home, RESOURCE};
 use crate::metrics::Resource;
 
+/// Well under the bound on all requests, so that a review's reads do not queue behind the writes of
+/// reviews that came later.
+const MAX_WRITES_IN_FLIGHT: usize = 24;
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 const SWEEPS_IN_FLIGHT: usize = 4;
 /// How long a write that no review is waiting for may take.
@@ -43,15 +46,26 @@ impl Home {
         Ok(lease.map(|it| Reservations::read(&it, now)).unwrap_or_default())
     }
 
-    /// Fails if the Lease has changed since `reservations` were read.
+    /// Fails if the Lease has changed since `reservations` were read. Returns them as now stored.
     pub async fn reserve(
         &self,
         source: &VolumeSource,
         reservations: Reservations,
         now: Timestamp,
-    ) -> Result<(), Error> {
-        self.swap(reservations.into_lease(source, now)?).await
+    ) -> Result<Reservations, Error> {
+        let stored = self.swap(reservations.into_lease(source, now)?).await?;
+        Ok(Reservations::read(&stored, now))
     }
+}
+
+/// How a compare-and-swap ended.
+#[derive(Debug)]
+pub enum Swap {
+    Stored(Reservations),
+    /// The Lease had changed since it was read.
+    Lost,
+    /// It may or may not have been written.
+    Unanswered,
 }
 
 type WriteLocks = HashMap<VolumeSource, Weak<Mutex<Option<Reservations>>>>;
@@ -64,6 +78,7 @@ pub struct Leases {
     cache: Store<Lease>,
     /// Each lasts while a review holds it or waits for it.
     write_locks: Arc<parking_lot::Mutex<WriteLocks>>,
+    write_turns: Arc<Semaphore>,
 }
 
 impl Leases {
@@ -87,16 +102,20 @@ impl Leases {
             std::future::ready(())
         });
         client.tasks.spawn(RESOURCE, watching);
-        let this = Self { home, clock, cache, write_locks: Arc::default() };
+        let write_turns = Arc::new(Semaphore::new(MAX_WRITES_IN_FLIGHT));
+        let this = Self { home, clock, cache, write_locks: Arc::default(), write_turns };
         client.tasks.spawn("sweep", this.clone().sweep());
         this
     }
 
     /// Possibly out of date, in which case [`swap`](Self::swap) will say so.
     pub fn cached(&self, source: &VolumeSource) -> Reservations {
-        let lease =
-            self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.home.namespace));
+        let lease = self.cached_lease(source);
         lease.map(|lease| Reservations::read(&lease, (self.clock)())).unwrap_or_default()
+    }
+
+    fn cached_lease(&self, source: &VolumeSource) -> Option<Arc<Lease>> {
+        self.cache.get(&ObjectRef::new(&lease_name(source)).within(&self.home.namespace))
     }
 
     pub async fn fetch(&self, source: &VolumeSource) -> Result<Reservations, Error> {
@@ -138,15 +157,29 @@ impl Leases {
         &self,
         source: &VolumeSource,
         reservations: Reservations,
-    ) -> Result<bool, Error> {
+    ) -> Result<Swap, Error> {
+        // One that was in the cache all along may have been deleted since, and proves nothing.
+        let was_unknown = reservations.version.is_none() && self.cached_lease(source).is_none();
+        let _turn = self.write_turns.acquire().await;
+        if was_unknown && self.cached_lease(source).is_some() {
+            return Ok(Swap::Lost);
+        }
+        self.write(source, reservations).await
+    }
+
+    /// Takes no turn, which a chore could keep from the reviews for long.
+    async fn write(
+        &self,
+        source: &VolumeSource,
+        reservations: Reservations,
+    ) -> Result<Swap, Error> {
         let is_new = reservations.version.is_none();
         match self.home.reserve(source, reservations, (self.clock)()).await {
-            Ok(()) => Ok(true),
-            // It may or may not have been written, which the caller's next read will show.
-            Err(Error::Unreachable(_) | Error::TimedOut(_)) => Ok(false),
+            Ok(stored) => Ok(Swap::Stored(stored)),
+            Err(Error::Unreachable(_) | Error::TimedOut(_)) => Ok(Swap::Unanswered),
             // On a create, 404 means that our namespace is missing.
             Err(error) if error.code() == Some(409) || (error.code() == Some(404) && !is_new) => {
-                Ok(false)
+                Ok(Swap::Lost)
             }
             Err(error) => Err(error),
         }
@@ -158,7 +191,9 @@ impl Leases {
             let mut reservations = self.fetch(source).await?;
             let before = reservations.entries.len();
             reservations.entries.retain(|entry| entry.reservation.pod.uid != uid);
-            if reservations.entries.len() == before || self.swap(source, reservations).await? {
+            if reservations.entries.len() == before
+                || matches!(self.write(source, reservations).await?, Swap::Stored(_))
+            {
                 return Ok::<_, Error>(());
             }
         };

@@ -98,7 +98,7 @@ impl Home {
         tenants: Vec<Tenant>,
         now: Timestamp,
     ) -> Result<(), Error> {
-        self.swap(tenancy.lease(tenants, now)?).await
+        self.swap(tenancy.lease(tenants, now)?).await.map(drop)
     }
 
     /// Of every claim that has one, without their tenants.

@@ -83,7 +83,7 @@ async fn a_request_that_hangs_does_not_hold_up_the_next() {
     let later = async {
         sleep(Duration::from_millis(30)).await;
         server.set_link(Link::Open);
-        timeout(Duration::from_millis(200), find(&pool, "p0")).await
+        timeout(Duration::from_millis(300), find(&pool, "p0")).await
     };
     let (hung, later) = tokio::join!(timeout(Duration::from_secs(1), find(&pool, "p0")), later);
     assert!(hung.is_err() && later.unwrap().is_some());

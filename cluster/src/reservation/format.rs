@@ -110,6 +110,10 @@ impl Reservations {
         Self { entries, ..empty }
     }
 
+    pub fn lists(&self, uid: &str) -> bool {
+        self.entries.iter().any(|entry| entry.reservation.pod.uid == uid)
+    }
+
     /// If the entries do not fit, the oldest go. Their pods are the likeliest to be in every index.
     pub(super) fn into_lease(
         self,

@@ -8,6 +8,7 @@
 //! for as long as the pod exists, and the second keeps admissions out. So a leader that stalls before
 //! the third can only do what the next one does too.
 
+use futures::TryFutureExt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -41,7 +42,7 @@ pub(super) async fn carry_out(
     for (claim, Books { tenancy, reservations }) in claims {
         let (source, now) = (VolumeSource::Claim(tenancy.claim.clone()), context.now());
         let write = home.reserve(&source, with_entry(desk, claim, reservations, pod, now), now);
-        writer.act(Act::Reserve, &id, write).await.done()?;
+        writer.act(Act::Reserve, &id, write.map_ok(drop)).await.done()?;
     }
     let mut target = Target::new(Kind::Pod, &pod.metadata);
     if let Some(node) = &release.nominee {

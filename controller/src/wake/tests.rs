@@ -1,7 +1,7 @@
 use std::pin::pin;
 
 use jiff::SignedDuration;
-use mountguard_cluster::{Entry, LIFETIME, Leases};
+use mountguard_cluster::{Entry, LIFETIME, Leases, Swap};
 use mountguard_fixtures::api_server::{ApiServer, now};
 use mountguard_fixtures::objects::{Json, after_base, claim, pod, volume};
 use mountguard_model::{DISPLACED, Name, WOKEN};
@@ -250,7 +250,7 @@ async fn a_reservation_counts_unless_its_pod_has_come_and_gone() {
         let (pod, expires) = (Consumer::new(&running("db").parse()).into(), now() + LIFETIME);
         let mut listed = leases.cached(&source);
         listed.entries.push(Entry { reservation: Reservation { pod, expires }, since: "0".into() });
-        assert!(leases.swap(&source, listed).await.unwrap());
+        assert!(matches!(leases.swap(&source, listed).await, Ok(Swap::Stored(_))));
         if was_stored {
             server.put(&running("db"));
             server.delete(&running("db"));

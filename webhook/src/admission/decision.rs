@@ -3,12 +3,12 @@
 //! The same rules are run again each time we learn something. An objection stands only once its
 //! grounds have been read from the API server, and an admission only once its volumes are reserved.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{OptionFuture, try_join};
-use mountguard_cluster::{Entry, LIFETIME, Reservations};
+use mountguard_cluster::{Entry, LIFETIME, Reservations, Swap};
 use mountguard_model::{Kind, ObjectRef, Text};
 use mountguard_policy::sharing::{self, Conflict, Reservation, Verdict};
 use mountguard_policy::{ClusterView, Consumer, VolumeSource};
@@ -69,14 +69,15 @@ impl<'a> Decision<'a> {
     }
 
     /// Each source is added to `reserved` before it is written, so that the caller can give it back
-    /// even if this future is dropped. With no `reserved`, as in a dry run, nothing is written.
+    /// even if this future is dropped, and stays there unless it is known not to be stored. With no
+    /// `reserved`, as in a dry run, nothing is written.
     pub(super) async fn run(
         &mut self,
         mut reserved: Option<&mut Vec<VolumeSource>>,
     ) -> Result<Verdict, Undecided> {
         // Each request's future is boxed, or every review would copy the largest about.
         let leases = &self.context.leases;
-        let mut written = Vec::new();
+        let (mut tried, mut written) = (BTreeSet::new(), Vec::new());
         let mut lock: Option<(VolumeSource, OwnedMutexGuard<_>)> = None;
         self.excerpt.add_tenants().await?;
         loop {
@@ -117,16 +118,26 @@ impl<'a> Decision<'a> {
             if !reserved.contains(&source) {
                 reserved.push(source.clone());
             }
-            let mut listed = self.with_own_entry(&source);
-            if Box::pin(leases.swap(&source, listed.clone())).await? {
-                written.push(source.clone());
-                // A pod that no replica has checked has no reservation, and may have come meanwhile.
-                self.excerpt.add_latecomers();
-            } else {
-                listed = Box::pin(leases.newer_than(&source, &listed)).await?;
-                self.leases.insert(source.clone(), listed.clone());
-            }
-            **last = Some(listed);
+            let is_first_try = tried.insert(source.clone());
+            let wanted = self.with_own_entry(&source);
+            **last = Some(match Box::pin(leases.swap(&source, wanted.clone())).await? {
+                Swap::Stored(stored) => {
+                    written.push(source);
+                    // A pod that no replica has checked has no reservation, and may have come meanwhile.
+                    self.excerpt.add_latecomers();
+                    stored
+                }
+                failure => {
+                    let listed = Box::pin(leases.newer_than(&source, &wanted)).await?;
+                    let has_lost = is_first_try && matches!(failure, Swap::Lost);
+                    // The client repeats a request after some errors, and can lose to its own write.
+                    if has_lost && !listed.lists(&self.pod.uid) {
+                        reserved.pop();
+                    }
+                    self.leases.insert(source, listed.clone());
+                    listed
+                }
+            });
         }
     }
 
@@ -256,7 +267,7 @@ impl<'a> Decision<'a> {
         let mut is_listed = reserved.is_empty();
         for (source, _) in reserved {
             let listed = self.context.leases.fetch(&source).await?;
-            is_listed |= listed.entries.iter().any(|entry| is_holders(&entry));
+            is_listed |= listed.lists(&holder.uid);
             self.leases.insert(source, listed);
         }
         self.confirmed.extend(is_listed.then(|| holder.uid.clone()));
@@ -266,7 +277,7 @@ impl<'a> Decision<'a> {
     /// A reserved pod is nearly always about to be stored, and waiting for that costs no request.
     fn await_index<'h>(&mut self, holder: &'h Consumer) -> impl Future<Output = ()> + use<'a, 'h> {
         let remaining = self.deadline.duration_since(Instant::now());
-        let wait = MAX_WAIT_FOR_THE_INDEX.min(remaining / 3);
+        let wait = wait_for_the_index(remaining, self.context.client.round_trip());
         let until = *self.waits_for_the_index_until.get_or_insert(Instant::now() + wait);
         let context = self.context;
         async move {
@@ -289,6 +300,12 @@ impl<'a> Decision<'a> {
     }
 }
 
+/// It only saves requests, so it gets none of the time that they may need: the holder, its history
+/// and the Lease are read one after another.
+fn wait_for_the_index(remaining: Duration, round_trip: Duration) -> Duration {
+    MAX_WAIT_FOR_THE_INDEX.min(remaining.saturating_sub(round_trip * 3) / 3)
+}
+
 /// How long to look for a reserved pod. Running out of time would fail open, on a volume that we
 /// know to be reserved. Giving up early would reject on behalf of a pod that may be gone.
 fn patience(remaining: Duration) -> Duration {
@@ -298,6 +315,16 @@ fn patience(remaining: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_slow_api_server_leaves_no_time_to_wait_for_the_index() {
+        for (remaining, round_trip, expected) in
+            [(1500, 0, 500), (1500, 200, 300), (1500, 500, 0), (600, 900, 0), (7500, 900, 500)]
+        {
+            let [remaining, round_trip] = [remaining, round_trip].map(Duration::from_millis);
+            assert_eq!(wait_for_the_index(remaining, round_trip).as_millis(), expected);
+        }
+    }
 
     #[test]
     fn a_longer_timeout_buys_a_longer_look() {
