@@ -189,11 +189,9 @@ impl Leases {
     pub async fn give_back(self, uid: String, sources: Vec<VolumeSource>) {
         let withdraw = async |source: &VolumeSource| loop {
             let mut reservations = self.fetch(source).await?;
-            let before = reservations.entries.len();
+            let is_listed = reservations.lists(&uid);
             reservations.entries.retain(|entry| entry.reservation.pod.uid != uid);
-            if reservations.entries.len() == before
-                || matches!(self.write(source, reservations).await?, Swap::Stored(_))
-            {
+            if !is_listed || matches!(self.write(source, reservations).await?, Swap::Stored(_)) {
                 return Ok::<_, Error>(());
             }
         };

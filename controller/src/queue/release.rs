@@ -8,9 +8,9 @@
 //! for as long as the pod exists, and the second keeps admissions out. So a leader that stalls before
 //! the third can only do what the next one does too.
 
-use futures::TryFutureExt;
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use mountguard_cluster::{Entry, LIFETIME, Notice, Reservations, Target};
 use mountguard_model::{Kind, Pod};
