@@ -72,6 +72,17 @@ pub fn mutate(
     mutation
 }
 
+/// Whether the pod would have the same access to its files without the patch of [`mutate`].
+pub fn only_saves_time(
+    pod: &Pod,
+    cluster: &ClusterView,
+    settings: &Settings,
+    features: Features,
+) -> bool {
+    let changes = changes(pod, cluster, settings, features, &mut Vec::new());
+    changes.iter().all(|it| *it == OwnershipChange::OnRootMismatch)
+}
+
 /// What a pod that is being created still needs.
 fn changes(
     pod: &Pod,

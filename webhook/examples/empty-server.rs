@@ -32,7 +32,12 @@ async fn main() -> anyhow::Result<()> {
         r#"{"response":{"allowed":true}}"#
     });
     let routes = Router::new().route("/mutate", answer.clone()).route("/validate", answer);
-    let https = https::Https { tls, failures: Counter::default(), hang_up: Arc::default() };
+    let https = https::Https {
+        tls,
+        failures: Counter::default(),
+        on_handshake: Arc::new(drop),
+        hang_up: Arc::default(),
+    };
     tokio::spawn(https.serve(socket, routes, CancellationToken::new())).await?;
     Ok(())
 }

@@ -4,6 +4,7 @@ mod context;
 mod decision;
 mod excerpt;
 mod injection;
+mod pacer;
 mod retry;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use mountguard_cluster::{Events, FeatureProbe};
 use mountguard_model::{Kind, Pod, Workload};
 use mountguard_policy::ownership::{self, Features};
-use mountguard_policy::sharing::Verdict;
+use mountguard_policy::sharing::{self, Verdict};
 use mountguard_policy::{ClusterView, Consumer, VolumeSource, gate, workload};
 use tokio::time::{Instant, timeout_at};
 use tracing::{info, warn};
@@ -23,6 +24,7 @@ use self::context::Undecided;
 use self::decision::Decision;
 use self::excerpt::Excerpt;
 pub(crate) use self::injection::Injection;
+pub(crate) use self::pacer::Pacer;
 use crate::answer::{Answer, Refusal, with_fix};
 use crate::review::{Review, Route, Subject};
 
@@ -32,6 +34,7 @@ pub(crate) struct Admission {
     pub injection: Injection,
     pub features: FeatureProbe,
     pub events: Events,
+    pub pacer: Pacer,
 }
 
 impl Admission {
@@ -56,7 +59,8 @@ impl Admission {
                 } else {
                     None
                 };
-                let mut answer = advise(deadline, self.mutate_pod(pod)).await;
+                let may_wait_until = (!review.dry_run && name.is_none()).then_some(deadline);
+                let mut answer = advise(deadline, self.mutate_pod(pod, may_wait_until)).await;
                 answer.patch.0.extend(name);
                 answer
             }
@@ -71,7 +75,11 @@ impl Admission {
         }
     }
 
-    async fn mutate_pod(&self, pod: &Pod) -> Result<Answer, Undecided> {
+    async fn mutate_pod(
+        &self,
+        pod: &Pod,
+        may_wait_until: Option<Instant>,
+    ) -> Result<Answer, Undecided> {
         let consumer = Consumer::new(pod);
         if consumer.sources().is_empty() {
             return Ok(Answer::default());
@@ -93,6 +101,13 @@ impl Admission {
             // Another name for its disk may yet rule that out.
             excerpt.add_rivals();
             gate::close(pod, awaited(&excerpt), now, &mut mutation);
+        } else if let Some(deadline) = may_wait_until
+            && self.pacer.sees_a_crowd()
+            // An answer that waits may come too late, so the pod must be able to run without it.
+            && ownership::only_saves_time(pod, &excerpt.cluster, settings, features)
+            && !sharing::judge(&consumer, &excerpt.cluster, &[], settings, now).to_reserve.is_empty()
+        {
+            self.pacer.wait_turn(deadline).await;
         }
         Ok(mutation.into())
     }

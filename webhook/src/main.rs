@@ -31,7 +31,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::admission::{Admission, Context, Injection};
+use crate::admission::{Admission, Context, Injection, Pacer};
 use crate::args::Args;
 use crate::metrics::Metrics;
 use crate::server::{Https, Readiness};
@@ -106,11 +106,14 @@ async fn run(args: Args, log: Arc<Log>) -> anyhow::Result<()> {
         },
         fail_closed: args.fail_closed,
         injection: injection.unwrap_or_default(),
+        pacer: Pacer::new(metrics.paced_pods.clone()),
     };
 
     let (leaving, stop) = (CancellationToken::new(), CancellationToken::new());
-    let failures = metrics.handshake_errors.clone();
-    let https = Https { tls: tls.clone(), failures, hang_up: monitor.stepped_aside.clone() };
+    let (failures, pacer) = (metrics.handshake_errors.clone(), admission.pacer.clone());
+    let on_handshake = Arc::new(move |took| pacer.note_handshake(took));
+    let https =
+        Https { tls: tls.clone(), failures, on_handshake, hang_up: monitor.stepped_aside.clone() };
     let readiness = Readiness { index, tls, monitor, leaving: leaving.clone() };
     let admin = server::admin_routes(readiness.clone(), gatekeeper, metrics.clone());
     tasks.spawn("admin port", serve_plain(admin_listener, admin));

@@ -35,6 +35,7 @@ pub(crate) struct Metrics {
     pub page: Page,
     pub reviews: Family<Outcome, Counter>,
     pub review_seconds: Family<RouteLabel, Histogram>,
+    pub paced_pods: Counter,
     pub index_objects: Family<Resource, Gauge>,
     pub index_current: Gauge,
     pub stepped_aside: Gauge,
@@ -65,6 +66,11 @@ impl Metrics {
                 "review_seconds",
                 "Time from a review's headers to its answer",
                 seconds,
+            ),
+            paced_pods: page.add(
+                "paced_pods",
+                "Creates that were held back to spread a burst",
+                Counter::default(),
             ),
             index_objects: page.add("index_objects", "Objects in the index", Family::default()),
             index_current: page.add(

@@ -1,5 +1,7 @@
 //! A TCP forwarder on loopback, to stand for a Service or for a network that fails.
 
+use std::time::Duration;
+
 use tokio::io::{self, copy_bidirectional};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::watch;
@@ -12,6 +14,8 @@ pub enum Link {
     Open,
     /// Connections are dropped.
     Cut,
+    /// A new connection carries nothing at first, as if its client were busy.
+    SlowToStart,
 }
 
 pub struct Forwarder {
@@ -59,6 +63,9 @@ async fn forward(
         targets.iter().map(|target| target.parse::<std::net::SocketAddr>().unwrap()).collect();
     let mut server = TcpStream::connect(&*targets).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
+    if *link.borrow() == Link::SlowToStart {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+    }
     tokio::select! {
         biased;
         () = async { drop(link.wait_for(|link| *link == Link::Cut).await) } => Ok(()),

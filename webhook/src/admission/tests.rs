@@ -4,6 +4,7 @@ mod bursts;
 mod gates;
 mod lag;
 mod outages;
+mod pace;
 mod races;
 mod recorded;
 mod reservations;
@@ -21,11 +22,11 @@ use mountguard_policy::Settings;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{Admission, Context, Injection};
+use super::{Admission, Context, Injection, Pacer};
 use crate::review::{Review, Route};
 
 /// What the chart's default timeout leaves a review.
-const DEADLINE: Duration = Duration::from_millis(1500);
+const DEADLINE: Duration = Duration::from_millis(1750);
 
 /// Three nodes and the bound claim `data`, then `objects`.
 fn server(objects: &[Json]) -> ApiServer {
@@ -68,6 +69,7 @@ impl Replica {
             injection: Injection::default(),
             features: FeatureProbe::new(client.clone(), "mountguard"),
             events: Events::start(client, "Admit"),
+            pacer: Pacer::default(),
         };
         Self { admission, server: server.clone() }
     }

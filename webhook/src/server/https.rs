@@ -11,7 +11,7 @@ use mountguard_server::listener;
 use prometheus_client::metrics::counter::Counter;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
@@ -21,6 +21,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Https {
     pub tls: Tls,
     pub failures: Counter,
+    /// Is told how long each handshake took.
+    pub on_handshake: Arc<dyn Fn(Duration) + Send + Sync>,
     /// Closes the connections that are open, each once its request is answered.
     pub hang_up: Arc<Notify>,
 }
@@ -38,12 +40,13 @@ impl Https {
         routes: Router,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let hang_up = pin!(self.hang_up.notified());
+        let (hang_up, dialled) = (pin!(self.hang_up.notified()), Instant::now());
         let handshake = TlsAcceptor::from(self.tls.config()).accept(stream);
         // A client that hangs up has had no quarrel with our certificate, nor we with its.
         let stream = timeout(HANDSHAKE_TIMEOUT, handshake).await?.inspect_err(|error| {
             self.failures.inc_by((error.kind() == ErrorKind::InvalidData).into());
         })?;
+        (self.on_handshake)(dialled.elapsed());
         listener::http(stream, routes, stop.run_until_cancelled(hang_up)).await
     }
 }

@@ -58,7 +58,7 @@ async fn handle(
     let (outcome, response) = match receive(route, request.into_body(), started + timeout).await {
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
-            let deadline = started + timeout.mul_f32(0.75);
+            let deadline = started + timeout * 7 / 8;
             let answer = pin!(admission.answer(route, &review, deadline));
             match unless_relieved(monitor, deadline, answer).await {
                 Some(answer) => {

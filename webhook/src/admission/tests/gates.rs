@@ -9,7 +9,7 @@ use mountguard_policy::{Consumer, VolumeSource};
 
 use super::*;
 
-fn leaders_lease(holder: Option<&str>, promised_by: Option<&str>) -> Value {
+pub(super) fn leaders_lease(holder: Option<&str>, promised_by: Option<&str>) -> Value {
     let annotations = promised_by.map(|it| json!({"mountguard.io/releases-gates": it}));
     let renewed = format!("{:.6}", api_server::now());
     json!({

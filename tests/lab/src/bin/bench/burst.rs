@@ -54,7 +54,8 @@ pub(crate) fn run() {
         "Order",
         "Seconds",
         "Claims with several pods",
-        "Calls that timed out",
+        "Calls that timed out: /mutate",
+        "/validate",
         "Undecided, % of those that reach us (< 1)",
         "Our requests for each rejection (≤ 2)",
     ];
@@ -86,8 +87,9 @@ fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
         let reviews = |rest| webhook.metric(&format!("reviews_total{{route=\"validate\"{rest}"));
         let page = sh("kubectl get --raw /metrics");
         let ours = format!("flowcontrol_dispatched_requests_total{{flow_schema=\"{}", webhook.name);
-        let timed_out = "admission_webhook_fail_open_count{name=\"validate.";
-        [sum(&page, timed_out), reviews(""), reviews(",outcome=\"undecided"), sum(&page, &ours)]
+        let [unmutated, unvalidated] = ["mutate", "validate"]
+            .map(|it| sum(&page, &format!("admission_webhook_fail_open_count{{name=\"{it}.")));
+        [unmutated, unvalidated, reviews(""), reviews(",outcome=\"undecided"), sum(&page, &ours)]
     };
     let (before, began) = (counts(), Instant::now());
     let creates = futures::stream::iter(&pods).map(|pod| create(creator, &space, pod));
@@ -101,7 +103,8 @@ fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
         stored.iter().counts_by(|it| it["spec"]["volumes"][0]["persistentVolumeClaim"].to_string());
     assert_eq!(users.len(), claims, "a claim got no pod");
     let doubled = none_of(users.values().filter(|it| **it > 1).count() as u64);
-    let [timed_out, reviews, undecided, requests] = [0, 1, 2, 3].map(|at| after[at] - before[at]);
+    let [unmutated, unvalidated, reviews, undecided, requests] =
+        std::array::from_fn(|at| after[at] - before[at]);
     assert!(requests > 0, "our requests are not in the chart's priority level");
     let undecided = at_most(100.0 * undecided as f64 / reviews as f64, 1.0);
     let cost = match pods.len() - stored.len() {
@@ -109,7 +112,7 @@ fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
         rejections => at_most(requests as f64 / rejections as f64, 2.0),
     };
     println!(
-        "| {in_flight} | {creator:?} | {order:?} | {seconds:.1} | {doubled} of {claims} | {timed_out} | {undecided} | {cost} |"
+        "| {in_flight} | {creator:?} | {order:?} | {seconds:.1} | {doubled} of {claims} | {unmutated} | {unvalidated} | {undecided} | {cost} |"
     );
 
     // Or their sweep would count against the next burst.

@@ -1,5 +1,6 @@
 //! The HTTPS server itself.
 
+use mountguard_lab::forwarder::{Forwarder, Link};
 use mountguard_lab::objects::{Object, claim, pod, unplaced};
 use mountguard_lab::process::try_sh_with;
 use mountguard_lab::wait::until;
@@ -13,6 +14,7 @@ crate::harness::tests! {
     Lab: a_bad_review_gets_a_4xx_and_the_server_carries_on,
     Lab: a_patch_keeps_fields_that_are_newer_than_our_types,
     Api: a_pod_without_claims_never_reaches_the_webhook,
+    Api: slow_handshakes_make_it_pace_a_burst,
     Lab: on_sigterm_it_turns_unready_keeps_answering_and_then_exits,
 }
 
@@ -72,6 +74,27 @@ fn a_pod_without_claims_never_reaches_the_webhook() {
     let space = webhook.space();
     space.create(&pod("plain").mounting("tmp", json!({"emptyDir": {}})).on("paper-1"));
     assert!(space.try_create(&unplaced("db", "data")).message().contains("failed calling webhook"));
+}
+
+fn slow_handshakes_make_it_pace_a_burst() {
+    const PODS: usize = 20;
+    let webhook = Webhook::with_values(&[]);
+    let space = webhook.space();
+    space.create(&claim("data"));
+    let pod = unplaced("db", "data").context(json!({"fsGroup": 7}));
+    let review = Object(review(&space.name, &pod)).with(json!({"request": {"dryRun": false}}));
+    let way = Forwarder::to(vec![webhook.replicas[0].address.clone()]);
+    way.set(Link::SlowToStart);
+    let burst = format!(
+        "curl --silent --insecure --noproxy '*' --data-binary @- --parallel --parallel-immediate \
+         'https://127.0.0.1:{}/mutate?timeout=30s&pod=[1-{PODS}]'",
+        way.port
+    );
+    until("a pod to wait its turn", || {
+        let answers = try_sh_with(&burst, &review.0.to_string()).stdout;
+        assert_eq!(answers.matches("JSONPatch").count(), PODS, "{answers}");
+        webhook.metric("paced_pods_total") > 0
+    });
 }
 
 fn on_sigterm_it_turns_unready_keeps_answering_and_then_exits() {
