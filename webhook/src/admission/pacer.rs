@@ -24,8 +24,9 @@ pub(crate) struct Pacer {
 }
 
 struct Crowd {
-    /// How much of a call's timeout has probably gone before we see it.
-    lag: Duration,
+    /// The time until then is how much of a call's timeout may have gone before we see it. So the
+    /// slowest handshake counts, and fades.
+    lag_fades: Instant,
     ends: Instant,
     next_turn: Instant,
 }
@@ -39,8 +40,9 @@ impl Pacer {
     pub(crate) fn note_handshake(&self, took: Duration) {
         if took >= SLOW_HANDSHAKE {
             let (mut crowd, now) = (self.crowd.lock(), Instant::now());
-            let next_turn = crowd.as_ref().map_or(now, |it| it.next_turn);
-            *crowd = Some(Crowd { lag: took, ends: now + CROWD_LASTS, next_turn });
+            let crowd = crowd.get_or_insert(Crowd { lag_fades: now, ends: now, next_turn: now });
+            crowd.lag_fades = crowd.lag_fades.max(now + took);
+            crowd.ends = now + CROWD_LASTS;
         }
     }
 
@@ -52,7 +54,7 @@ impl Pacer {
     pub(super) async fn wait_turn(&self, deadline: Instant) {
         let now = Instant::now();
         let turn = self.crowd.lock().as_mut().map(|crowd| {
-            let spare = deadline.duration_since(now).saturating_sub(crowd.lag);
+            let spare = deadline.duration_since(crowd.lag_fades.max(now));
             let turn = crowd.next_turn.clamp(now, now + MAX_HOLD.min(spare * 2 / 3));
             crowd.next_turn = crowd.next_turn.max(turn + TIME_PER_POD);
             turn
@@ -126,6 +128,16 @@ mod tests {
             let waits = waits(&pacer, 1000, remaining).await;
             assert_eq!(waits.into_iter().max(), Some(longest), "{remaining} {lag}");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_quicker_handshake_does_not_hide_a_slow_one() {
+        let pacer = Pacer::default();
+        pacer.note_handshake(millis(1600));
+        pacer.note_handshake(millis(100));
+        assert_eq!(waits(&pacer, 1000, 1750).await.into_iter().max(), Some(100));
+        sleep(millis(500)).await;
+        assert_eq!(waits(&pacer, 1000, 1750).await.into_iter().max(), Some(500));
     }
 
     #[tokio::test(start_paused = true)]

@@ -65,8 +65,10 @@ async fn a_try_that_needs_the_name_of_the_last_does_not_wait() {
 async fn a_pod_that_waits_as_long_as_any_still_gets_its_patch() {
     let replica = crowded(&server(&[])).await;
     let pod = pod("db").spec(json!({"securityContext": {"fsGroup": 7}}));
+    let began = Instant::now();
     for response in join_all((0..300).map(|_| replica.ask(Route::Mutate, &pod, false))).await {
         response.assert_admitted();
         assert_eq!(response.patch()[0]["value"], "OnRootMismatch");
     }
+    assert_eq!(began.elapsed().as_millis(), 700);
 }
