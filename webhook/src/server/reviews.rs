@@ -55,6 +55,16 @@ async fn handle(
     let label: &str = route.into();
     let started = Instant::now();
     let timeout = timeout(request.uri().query());
+    // The API server's hanging up drops this future, and that review must be counted too.
+    let mut counted = scopeguard::guard(None, |outcome: Option<_>| {
+        let outcome = outcome.unwrap_or_else(|| {
+            warn!(route = label, "the API server hung up before the answer");
+            "undecided"
+        });
+        metrics.reviews.get_or_create(&Outcome { route: label, outcome }).inc();
+        let seconds = started.elapsed().as_secs_f64();
+        metrics.review_seconds.get_or_create(&RouteLabel { route: label }).observe(seconds);
+    });
     let (outcome, response) = match receive(route, request.into_body(), started + timeout).await {
         Ok(review) => {
             // The rest is for the answer's way back, and for the time before we saw the request.
@@ -74,9 +84,7 @@ async fn handle(
             ("malformed", (status, cause + "\n").into_response())
         }
     };
-    metrics.reviews.get_or_create(&Outcome { route: label, outcome }).inc();
-    let seconds = started.elapsed().as_secs_f64();
-    metrics.review_seconds.get_or_create(&RouteLabel { route: label }).observe(seconds);
+    *counted = Some(outcome);
     response
 }
 

@@ -15,6 +15,7 @@ crate::harness::tests! {
     Lab: a_patch_keeps_fields_that_are_newer_than_our_types,
     Api: a_pod_without_claims_never_reaches_the_webhook,
     Api: slow_handshakes_make_it_pace_a_burst,
+    Api: a_review_whose_caller_hangs_up_counts_as_undecided,
     Lab: on_sigterm_it_turns_unready_keeps_answering_and_then_exits,
 }
 
@@ -29,6 +30,11 @@ pub(crate) fn post(replica: &Replica, route: &str, flags: &str, body: &str) -> S
 pub(crate) fn review(namespace: &str, pod: &Object) -> Value {
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "42", "kind": {"kind": "Pod"}, "operation": "CREATE", "namespace": namespace, "dryRun": true, "object": pod.0}})
+}
+
+fn real_review(namespace: &str, pod: &Object) -> String {
+    let pod = pod.clone().with(json!({"metadata": {"uid": pod.name()}}));
+    Object(review(namespace, &pod)).with(json!({"request": {"dryRun": false}})).0.to_string()
 }
 
 #[rustfmt::skip]
@@ -82,7 +88,7 @@ fn slow_handshakes_make_it_pace_a_burst() {
     let space = webhook.space();
     space.create(&claim("data"));
     let pod = unplaced("db", "data").context(json!({"fsGroup": 7}));
-    let review = Object(review(&space.name, &pod)).with(json!({"request": {"dryRun": false}}));
+    let review = real_review(&space.name, &pod);
     let way = Forwarder::to(vec![webhook.replicas[0].address.clone()]);
     way.set(Link::SlowToStart);
     let burst = format!(
@@ -91,9 +97,23 @@ fn slow_handshakes_make_it_pace_a_burst() {
         way.port
     );
     until("a pod to wait its turn", || {
-        let answers = try_sh_with(&burst, &review.0.to_string()).stdout;
+        let answers = try_sh_with(&burst, &review).stdout;
         assert_eq!(answers.matches("JSONPatch").count(), PODS, "{answers}");
         webhook.metric("paced_pods_total") > 0
+    });
+}
+
+fn a_review_whose_caller_hangs_up_counts_as_undecided() {
+    let webhook = Webhook::with_values(&[]);
+    let (space, replica) = (webhook.space(), &webhook.replicas[0]);
+    space.create(&claim("data"));
+    let [first, second] = ["a", "b"].map(|it| real_review(&space.name, &unplaced(it, "data")));
+    until("the hang-up to be logged and counted", || {
+        // The first is never stored, so the review of the second waits 5 s for it.
+        post(replica, "validate", "", &first);
+        post(replica, "validate", "--max-time 2", &second);
+        replica.process.log().contains("hung up before the answer")
+            && webhook.metric(r#"reviews_total{route="validate",outcome="undecided"}"#) > 0
     });
 }
 
