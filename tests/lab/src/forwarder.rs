@@ -64,7 +64,7 @@ async fn forward(
     let mut server = TcpStream::connect(&*targets).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     if *link.borrow() == Link::SlowToStart {
-        tokio::time::sleep(Duration::from_millis(300)).await;
+        tokio::time::sleep(Duration::from_millis(600)).await;
     }
     tokio::select! {
         biased;

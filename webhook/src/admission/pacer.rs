@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use tokio::time::{Instant, sleep_until};
 
-/// An API server with time to spare takes a few milliseconds.
-const SLOW_HANDSHAKE: Duration = Duration::from_millis(100);
+/// Any less, and bursts would be slowed whose verdicts come in time anyway.
+const SLOW_HANDSHAKE: Duration = Duration::from_millis(300);
 const CROWD_LASTS: Duration = Duration::from_secs(2);
 const TIME_PER_POD: Duration = Duration::from_millis(10);
 const MAX_HOLD: Duration = Duration::from_millis(700);
@@ -91,7 +91,7 @@ mod tests {
     async fn a_crowd_lasts_two_seconds_from_the_last_slow_handshake() {
         let pacer = Pacer::default();
         for (took, then, expected) in
-            [(99, 0, false), (100, 1900, true), (100, 1900, true), (5, 0, true), (5, 100, false)]
+            [(299, 0, false), (300, 1900, true), (300, 1900, true), (5, 0, true), (5, 100, false)]
         {
             pacer.note_handshake(millis(took));
             sleep(millis(then)).await;
@@ -116,11 +116,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_later_a_call_reaches_us_the_less_it_is_held() {
         for (remaining, lag, longest) in [
-            (1750, 100, 700),
+            (1750, 300, 700),
             (1750, 1000, 500),
             (1750, 9000, 0),
-            (875, 125, 500),
-            (0, 100, 0),
+            (875, 425, 300),
+            (0, 300, 0),
             (26_250, 1000, 700),
         ] {
             let pacer = Pacer::default();
@@ -134,7 +134,7 @@ mod tests {
     async fn a_quicker_handshake_does_not_hide_a_slow_one() {
         let pacer = Pacer::default();
         pacer.note_handshake(millis(1600));
-        pacer.note_handshake(millis(100));
+        pacer.note_handshake(millis(300));
         assert_eq!(waits(&pacer, 1000, 1750).await.into_iter().max(), Some(100));
         sleep(millis(500)).await;
         assert_eq!(waits(&pacer, 1000, 1750).await.into_iter().max(), Some(500));
