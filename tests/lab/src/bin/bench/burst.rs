@@ -105,7 +105,9 @@ fn burst(webhook: &Webhook, in_flight: usize, creator: Creator, order: Order) {
     let doubled = none_of(users.values().filter(|it| **it > 1).count() as u64);
     let [unmutated, unvalidated, reviews, undecided, requests] =
         std::array::from_fn(|at| after[at] - before[at]);
-    assert!(requests > 0, "our requests are not in the chart's priority level");
+    // Each claim's Lease was written, unless its pod went unchecked.
+    let least = (claims as u64).saturating_sub(undecided + unvalidated).max(1);
+    assert!(requests >= least, "our requests are not in the chart's priority level");
     let undecided = at_most(100.0 * undecided as f64 / reviews as f64, 1.0);
     let cost = match pods.len() - stored.len() {
         0 => "None was rejected".into(),
