@@ -18,6 +18,7 @@ use kube::api::Preconditions;
 use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::{WatchStreamExt, watcher};
 use mountguard_policy::VolumeSource;
+use mountguard_policy::sharing::Reservation;
 use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
@@ -186,16 +187,16 @@ impl Leases {
     }
 
     /// Withdraws a rejected pod's reservations. Any that this fails to withdraw will expire.
-    pub async fn give_back(self, uid: String, sources: Vec<VolumeSource>) {
+    pub async fn give_back(&self, sources: &[VolumeSource], is_its: impl Fn(&Reservation) -> bool) {
         let withdraw = async |source: &VolumeSource| loop {
             let mut reservations = self.fetch(source).await?;
-            let is_listed = reservations.lists(&uid);
-            reservations.entries.retain(|entry| entry.reservation.pod.uid != uid);
+            let is_listed = reservations.entries.iter().any(|entry| is_its(&entry.reservation));
+            reservations.entries.retain(|entry| !is_its(&entry.reservation));
             if !is_listed || matches!(self.write(source, reservations).await?, Swap::Stored(_)) {
                 return Ok::<_, Error>(());
             }
         };
-        for source in &sources {
+        for source in sources {
             if !matches!(timeout(CHORE_TIMEOUT, withdraw(source)).await, Ok(Ok(()))) {
                 warn!(%source, "could not give back a reservation, so it is left to expire");
             }

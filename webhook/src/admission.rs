@@ -6,6 +6,7 @@ mod excerpt;
 mod injection;
 mod pacer;
 mod retry;
+mod stake;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,7 @@ use self::decision::Decision;
 use self::excerpt::Excerpt;
 pub(crate) use self::injection::Injection;
 pub(crate) use self::pacer::Pacer;
+use self::stake::Stake;
 use crate::answer::{Answer, Refusal, with_fix};
 use crate::review::{Review, Route, Subject};
 
@@ -131,8 +133,8 @@ impl Admission {
         if pod.sources().is_empty() {
             return Answer::default();
         }
-        let mut reserved = Vec::new();
-        let answer = match self.try_pod(&pod, (!dry_run).then_some(&mut reserved), deadline).await {
+        let mut stake = Stake::default();
+        let answer = match self.try_pod(&pod, (!dry_run).then_some(&mut stake), deadline).await {
             Ok(verdict) => {
                 let refusal =
                     verdict.rejection().map(|it| Refusal::forbidden(with_fix(it, &it.fix)));
@@ -152,8 +154,8 @@ impl Admission {
             }
             Err(cause) => unchecked(&cause),
         };
-        if answer.refusal.is_some() && !reserved.is_empty() {
-            tokio::spawn(self.context.leases.clone().give_back(pod.uid.to_string(), reserved));
+        if answer.refusal.is_some() {
+            stake.give_back(&pod, &self.context.leases);
         }
         answer
     }
@@ -161,12 +163,12 @@ impl Admission {
     async fn try_pod(
         &self,
         pod: &Arc<Consumer>,
-        reserved: Option<&mut Vec<VolumeSource>>,
+        stake: Option<&mut Stake>,
         deadline: Instant,
     ) -> Result<Verdict, Undecided> {
-        let dry_run = reserved.is_none();
+        let dry_run = stake.is_none();
         let mut decision = in_time(deadline, Decision::open(&self.context, pod, deadline)).await?;
-        let verdict = match in_time(deadline, decision.run(reserved)).await {
+        let verdict = match in_time(deadline, decision.run(stake)).await {
             Ok(verdict) => verdict,
             // Where no mode could reject the pod, an outage must not either.
             Err(cause) => Some(decision.judge())

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use super::context::{Context, Undecided};
 use super::excerpt::{Excerpt, fetch};
+use super::stake::Stake;
 
 const MAX_WAIT_FOR_STORAGE: Duration = Duration::from_secs(5);
 const MAX_WAIT_FOR_THE_INDEX: Duration = Duration::from_millis(500);
@@ -68,12 +69,11 @@ impl<'a> Decision<'a> {
         &self.excerpt.cluster
     }
 
-    /// Each source is added to `reserved` before it is written, so that the caller can give it back
-    /// even if this future is dropped, and stays there unless it is known not to be stored. With no
-    /// `reserved`, as in a dry run, nothing is written.
+    /// The `stake` is the caller's, who can then give it back even if this future is dropped. With
+    /// none, as in a dry run, nothing is written.
     pub(super) async fn run(
         &mut self,
-        mut reserved: Option<&mut Vec<VolumeSource>>,
+        mut stake: Option<&mut Stake>,
     ) -> Result<Verdict, Undecided> {
         // Each request's future is boxed, or every review would copy the largest about.
         let leases = &self.context.leases;
@@ -100,10 +100,10 @@ impl<'a> Decision<'a> {
                 return Err(Undecided::NewerLease(format));
             }
             let next = verdict.to_reserve.iter().find(|source| !written.contains(*source)).cloned();
-            let (Some(source), Some(reserved)) = (next, reserved.as_deref_mut()) else {
+            let (Some(source), Some(stake)) = (next, stake.as_deref_mut()) else {
                 return Ok(verdict);
             };
-            if reserved.is_empty() && Box::pin(self.is_duplicate()).await? {
+            if stake.sources.is_empty() && Box::pin(self.is_duplicate()).await? {
                 return Ok(verdict);
             }
 
@@ -115,11 +115,8 @@ impl<'a> Decision<'a> {
                 lock = Some((source, last));
                 continue;
             };
-            if !reserved.contains(&source) {
-                reserved.push(source.clone());
-            }
             let is_first_try = tried.insert(source.clone());
-            let wanted = self.with_own_entry(&source);
+            let wanted = self.with_own_entry(&source, stake);
             **last = Some(match Box::pin(leases.swap(&source, wanted.clone())).await? {
                 Swap::Stored(stored) => {
                     written.push(source);
@@ -132,7 +129,7 @@ impl<'a> Decision<'a> {
                     let has_lost = is_first_try && matches!(failure, Swap::Lost);
                     // The client repeats a request after some errors, and can lose to its own write.
                     if has_lost && !listed.lists(&self.pod.uid) {
-                        reserved.pop();
+                        stake.sources.pop();
                     }
                     self.leases.insert(source, listed.clone());
                     listed
@@ -173,14 +170,13 @@ impl<'a> Decision<'a> {
         listed.entries.iter().filter(|entry| is_live(&entry.reservation)).cloned().collect()
     }
 
-    /// A retry under the same name renews its entry instead of adding one.
-    fn with_own_entry(&self, source: &VolumeSource) -> Reservations {
+    fn with_own_entry(&self, source: &VolumeSource, stake: &mut Stake) -> Reservations {
         let mut listed = self.leases.get(source).cloned().unwrap_or_default();
         listed.entries = self.live_entries(&listed);
-        listed.entries.retain(|entry| entry.reservation.pod.name != self.pod.name);
         let (pod, expires) = (self.pod.clone(), (self.context.leases.clock)() + LIFETIME);
         let since = self.context.index.read().pods_version();
-        listed.entries.push(Entry { reservation: Reservation { pod, expires }, since });
+        let entry = Entry { reservation: Reservation { pod, expires }, since };
+        stake.enter(source, &mut listed.entries, entry);
         listed
     }
 
@@ -319,7 +315,7 @@ mod tests {
     #[test]
     fn a_slow_api_server_leaves_no_time_to_wait_for_the_index() {
         for (remaining, round_trip, expected) in
-            [(1500, 0, 500), (1500, 200, 300), (1500, 500, 0), (600, 900, 0), (7500, 900, 500)]
+            [(1750, 0, 500), (1750, 250, 333), (1750, 600, 0), (600, 900, 0), (8750, 900, 500)]
         {
             let [remaining, round_trip] = [remaining, round_trip].map(Duration::from_millis);
             assert_eq!(wait_for_the_index(remaining, round_trip).as_millis(), expected);
@@ -328,7 +324,7 @@ mod tests {
 
     #[test]
     fn a_longer_timeout_buys_a_longer_look() {
-        for (remaining, expected) in [(0, 0), (1500, 750), (7500, 3750), (22_500, 5000)] {
+        for (remaining, expected) in [(0, 0), (1750, 875), (8750, 4375), (26_250, 5000)] {
             assert_eq!(patience(Duration::from_millis(remaining)).as_millis(), expected);
         }
     }

@@ -97,6 +97,44 @@ fn the_losers_give_their_other_reservations_back() {
     });
 }
 
+/// Has `loser` reserve `data` through the first replica, and then lose `logs` to a pod that goes.
+async fn lose_the_second_claim(server: &ApiServer, replicas: &[Replica; 2], loser: &Json) {
+    let other = pod("other").claiming("logs");
+    pass(1).await;
+    server.set_link(Link::WatchesFrozen);
+    replicas[1].create(&other).await.assert_admitted();
+    replicas[0].review(loser).await.assert_refused(403, "\"other\"");
+    server.delete(&other);
+}
+
+#[test]
+fn a_retry_that_loses_leaves_the_claim_to_the_try_before() {
+    for_each_seed(async |seed| {
+        let server = ApiServer::with(after_base(&[claim("logs"), volume("logs")]), seed);
+        let replicas = [Replica::start(&server).await, Replica::start(&server).await];
+        replicas[0].review(&pod("slow")).await.assert_admitted();
+        let retry = pod("slow").with(json!({"metadata": {"uid": "2"}}));
+        let retry = retry.volumes(claiming(&["data", "logs"]));
+        lose_the_second_claim(&server, &replicas, &retry).await;
+        pass(1).await;
+        replicas[1].review(&pod("rival")).await.assert_refused(403, "reserved for pod \"slow\"");
+    });
+}
+
+#[test]
+fn a_replica_gives_back_nothing_that_another_has_reserved_for_the_same_pod() {
+    for_each_seed(async |seed| {
+        let server = ApiServer::with(after_base(&[claim("logs"), volume("logs")]), seed);
+        let replicas = [Replica::start(&server).await, Replica::start(&server).await];
+        let twice = pod("twice").volumes(claiming(&["data", "logs"]));
+        lose_the_second_claim(&server, &replicas, &twice).await;
+        server.set_link(Link::Open);
+        replicas[1].review(&twice).await.assert_admitted();
+        pass(1).await;
+        assert_eq!(reserved(&server), ["twice"; 2], "{seed}");
+    });
+}
+
 #[test]
 fn a_pod_that_slips_in_unchecked_during_a_reservation_counts() {
     for_each_seed(async |seed| {
