@@ -114,8 +114,8 @@ impl Pool {
             let list = self.list(&scope, &names, limit);
             let listed = while_awaited(askers.values_mut().flatten(), list).await;
             if listed.is_none() {
-                // It outlasted all who asked, and the next must not try the same.
-                self.sizes.lock().insert(scope.clone(), (limit + 1, Instant::now()));
+                // It outlasted all who asked, and a larger round's would be slower still.
+                self.sizes.lock().insert(scope.clone(), (usize::MAX, Instant::now()));
             }
             for (name, found) in listed.and_then(Result::ok).unwrap_or_default() {
                 tell(askers.remove(&name).unwrap_or_default(), &Ok(found));

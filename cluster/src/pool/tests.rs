@@ -52,14 +52,18 @@ async fn a_namespace_of_large_pods_is_listed_only_once() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_list_that_took_too_long_reads_go_by_name() {
-    let (server, pool) = pool_of(4);
-    let read = || join_all(["p0", "p1", "p2", "p3"].map(|it| find(&pool, it)));
+    let (server, pool) = pool_of(5);
+    let names = ["p0", "p1", "p2", "p3", "p4"];
+    let read = |count| join_all(names[..count].iter().map(|it| find(&pool, it)));
     server.set_link(Link::Silent);
-    assert!(timeout(Duration::from_secs(1), read()).await.is_err());
-    sleep(Duration::from_secs(1)).await;
+    assert!(timeout(Duration::from_secs(1), read(4)).await.is_err());
     server.set_link(Link::Open);
-    assert!(read().await.iter().all(Option::is_some));
-    assert_eq!(requests(&pool), 1 + 4);
+    for (seconds, count, expected) in [(1, 4, 4), (1, 5, 5), (60, 5, 1)] {
+        sleep(Duration::from_secs(seconds)).await;
+        let before = requests(&pool);
+        assert!(read(count).await.iter().all(Option::is_some));
+        assert_eq!(requests(&pool) - before, expected, "{seconds} {count}");
+    }
 }
 
 #[tokio::test(start_paused = true)]
