@@ -79,9 +79,10 @@ async fn handle(
                 None => ("returned", try_another_replica()),
             }
         }
-        Err((status, cause)) => {
-            warn!(route = label, cause, "bad request");
-            ("malformed", (status, cause + "\n").into_response())
+        Err(cause) => {
+            warn!(route = label, %cause, "bad request");
+            let (outcome, status) = cause.outcome_and_status();
+            (outcome, (status, format!("{cause}\n")).into_response())
         }
     };
     *counted = Some(outcome);
@@ -116,21 +117,34 @@ fn try_another_replica() -> Response {
     (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "0")], why).into_response()
 }
 
-async fn receive(
-    route: Route,
-    body: Body,
-    deadline: Instant,
-) -> Result<Review, (StatusCode, String)> {
-    match timeout_at(deadline, read(body)).await {
-        Ok(Ok(Some(bytes))) => Review::parse(&bytes, route)
-            .map_err(|cause| (StatusCode::BAD_REQUEST, format!("{:.512}", cause.to_string()))),
-        Ok(Ok(None)) => Err((
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is larger than {MAX_BODY_MIB} MiB"),
-        )),
-        Ok(Err(error)) => Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into())),
+#[derive(Debug, thiserror::Error)]
+enum Unread {
+    #[error("{0:.512}")]
+    Malformed(String),
+    #[error("the body is larger than {MAX_BODY_MIB} MiB")]
+    TooLarge,
+    #[error("cannot read the body: {0}")]
+    CutOff(axum::Error),
+    #[error("the body did not arrive in time")]
+    Late,
+}
+
+impl Unread {
+    /// Nothing need be wrong with a review that an overloaded API server fails to finish.
+    fn outcome_and_status(&self) -> (&'static str, StatusCode) {
+        match self {
+            Self::Malformed(_) => ("malformed", StatusCode::BAD_REQUEST),
+            Self::TooLarge => ("malformed", StatusCode::PAYLOAD_TOO_LARGE),
+            Self::CutOff(_) => ("undecided", StatusCode::BAD_REQUEST),
+            Self::Late => ("undecided", StatusCode::REQUEST_TIMEOUT),
+        }
     }
+}
+
+async fn receive(route: Route, body: Body, deadline: Instant) -> Result<Review, Unread> {
+    let bytes = timeout_at(deadline, read(body)).await.map_err(|_| Unread::Late)?;
+    let bytes = bytes.map_err(Unread::CutOff)?.ok_or(Unread::TooLarge)?;
+    Review::parse(&bytes, route).map_err(|cause| Unread::Malformed(cause.to_string()))
 }
 
 /// The API server says how long it will wait, as in `?timeout=2s`.

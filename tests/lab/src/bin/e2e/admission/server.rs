@@ -16,6 +16,7 @@ crate::harness::tests! {
     Api: a_pod_without_claims_never_reaches_the_webhook,
     Api: slow_handshakes_make_it_pace_a_burst,
     Api: a_review_whose_caller_hangs_up_counts_as_undecided,
+    Api: a_review_that_is_cut_off_counts_as_undecided,
     Lab: on_sigterm_it_turns_unready_keeps_answering_and_then_exits,
 }
 
@@ -115,6 +116,16 @@ fn a_review_whose_caller_hangs_up_counts_as_undecided() {
         replica.process.log().contains("hung up before the answer")
             && webhook.metric(r#"reviews_total{route="validate",outcome="undecided"}"#) > 0
     });
+}
+
+fn a_review_that_is_cut_off_counts_as_undecided() {
+    let webhook = Webhook::with_values(&[]);
+    let count = |it| webhook.metric(&format!(r#"reviews_total{{route="inject",outcome="{it}"}}"#));
+    until("the review to be counted", || {
+        post(&webhook.replicas[0], "inject", "--max-time 1 --header 'Content-Length: 99'", "{");
+        count("undecided") + count("malformed") > 0
+    });
+    assert_eq!(count("malformed"), 0);
 }
 
 fn on_sigterm_it_turns_unready_keeps_answering_and_then_exits() {
