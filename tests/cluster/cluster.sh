@@ -24,9 +24,11 @@ make_network() {
   echo 1 >/proc/sys/net/ipv4/ip_forward
   # There is no kube-proxy: the API server answers on its Service's address itself.
   # A bridge with no MAC address of its own takes a port's, and cutting that node off would stall the other.
+  # A node is cut off by moving it to the bridge that stays down.
   ip -batch - <<IP
 link set lo up
 link add lab address 02:00:00:00:00:01 up type bridge
+link add void type bridge
 address add $control_plane_address/24 dev lab
 address add $kubernetes_service_address/32 dev lab
 IP

@@ -69,7 +69,8 @@ impl Machine {
 
     /// Drops all its packets. Its pods run on, and keep their disks.
     pub fn cut_off(&self) {
-        sh(&format!("ip link set {} nomaster", self.name));
+        // On no bridge, it would still reach the control plane, whose kernel answers ARP on any link.
+        sh(&format!("ip link set {} master void", self.name));
     }
 
     pub fn reconnect(&self) {

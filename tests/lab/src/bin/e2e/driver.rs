@@ -1,8 +1,12 @@
 //! The lab's driver does what the other tests take for granted.
 
+use std::net::UdpSocket;
+use std::time::Duration;
+
 use mountguard_lab::api;
 use mountguard_lab::machine::Machine;
 use mountguard_lab::objects::{disk, name_of, pod};
+use mountguard_lab::process::sh;
 use mountguard_lab::wait::until;
 use mountguard_lab_driver::{Effect, Step};
 
@@ -11,6 +15,7 @@ use crate::shared::installed;
 crate::harness::tests! {
     Kubelets: a_volume_fills_grows_breaks_and_goes,
     Kubelets Long: a_power_cut_loses_what_was_not_flushed_and_the_node_boots_again,
+    Kubelets Long: no_packet_leaves_a_node_that_is_cut_off,
 }
 
 fn a_volume_fills_grows_breaks_and_goes() {
@@ -63,4 +68,25 @@ fn a_power_cut_loses_what_was_not_flushed_and_the_node_boots_again() {
     until("the pod to run again", || space.exec("app", "true").is_ok);
     assert_eq!(space.exec("app", "cd /data; cat kept lost").stdout, "kept\n");
     assert!(space.exec("app", "echo more | dd of=/data/more conv=fsync").is_ok);
+}
+
+fn no_packet_leaves_a_node_that_is_cut_off() {
+    let (_space, machine) = (installed(), Machine::expendable("node-1"));
+    let control_plane = UdpSocket::bind("10.200.0.1:0").unwrap();
+    control_plane.set_read_timeout(Some(Duration::from_mins(1))).unwrap();
+    let port = control_plane.local_addr().unwrap().port();
+    // As when an entry expires. It also drops the packets that wait for one.
+    let forget_arp = || sh("ip -netns node-1 neighbour flush all");
+    let send = |word: &str| {
+        forget_arp();
+        sh(&format!("ip netns exec node-1 bash -c 'printf {word} >/dev/udp/10.200.0.1/{port}'"));
+    };
+    machine.cut_off();
+    send("cut");
+    forget_arp();
+    machine.bring_back();
+    send("back");
+    let mut first = [0; 4];
+    let length = control_plane.recv(&mut first).unwrap();
+    assert_eq!(&first[..length], b"back");
 }
