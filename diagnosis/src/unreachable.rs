@@ -65,7 +65,8 @@ pub(crate) fn examine(clues: &mut Clues, pod: &Pod) -> bool {
 pub(crate) fn blame(clues: &mut Clues, story: &Story, node: &Node, what_is_there: String) {
     let name = &node.metadata.name;
     let since = node.unready().and_then(|it| it.last_transition_time.get());
-    let silence = format!("the kubelet of {name} has been silent{}", for_how_long(clues, since));
+    let silence =
+        format!("the kubelet of {name} has been marked as silent{}", for_how_long(clues, since));
     let clue = clues.add(story, &NODE_UNREACHABLE, Strength::Exact, what_is_there);
     clue.say(silence);
     clue.evidence.extend(Evidence::of_unready(node));
