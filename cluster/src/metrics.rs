@@ -11,7 +11,7 @@ pub struct Resource {
 
 #[derive(Clone, Default)]
 pub struct Metrics {
-    /// All but lists and the index's watches.
+    /// All but Events, and the lists and watches that fill a cache.
     pub requests: Family<Resource, Counter>,
     pub watch_errors: Family<Resource, Counter>,
     pub events_dropped: Counter,

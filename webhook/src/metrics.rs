@@ -50,7 +50,7 @@ impl Metrics {
         let (mut page, counted) = (Page::new("mountguard_webhook", log), client.metrics.clone());
         page.add(
             "api_requests",
-            "Requests to the API server, other than the index's",
+            "Requests to the API server, other than the index's and Events",
             counted.requests,
         );
         page.add("watch_errors", "Lists and watches that failed", counted.watch_errors);
